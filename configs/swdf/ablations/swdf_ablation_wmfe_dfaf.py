@@ -1,0 +1,3 @@
+_base_ = ["../swdf_convnextv2_fjmine.py"]
+
+model = dict(neck=dict(use_wmfe=True, use_dfaf=True), decode_head=dict(use_pmff=False))

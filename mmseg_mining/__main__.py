@@ -1,0 +1,3 @@
+from mmseg_mining.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""Making a dataset folder from a public benchmark."""
+
+from pathlib import Path
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike, unpacked
+from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.preparation.converters import CONVERTERS
+from mmseg_mining.preparation.writer import require_free
+
+
+def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = False) -> Manifest:
+    """Convert a benchmark, keeping its published splits.
+
+    Args:
+        name: Which benchmark: 'fjmine'.
+        source: The download, as a folder or a zip file.
+        out: The dataset folder to make.
+        overwrite: Replace an existing dataset in `out`.
+    """
+    if name not in CONVERTERS:
+        raise InputError(name, "is not a known benchmark.", f"Choose from {', '.join(CONVERTERS)}.")
+    source, out = Path(source), Path(out)
+    require_free(out, overwrite, [source])
+    with unpacked(source, beside=out) as folder:
+        return CONVERTERS[name](folder, out)

@@ -1,0 +1,137 @@
+"""Making a dataset folder from the user's own imagery and labels."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.geo.legend import parse_value_map
+from mmseg_mining.geo.pairing import pair_by_name
+from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, rasters_in
+from mmseg_mining.geo.vectors import Layer
+from mmseg_mining.preparation.labels import Labels, MaskLabels, VectorLabels
+from mmseg_mining.preparation.sites import find_sites
+from mmseg_mining.preparation.sources import survey_sources
+from mmseg_mining.preparation.splits import parse_shares, split_sites
+from mmseg_mining.preparation.writer import DatasetWriter, require_free
+
+
+def prepare(
+    images: PathLike | Sequence[PathLike],
+    labels: PathLike,
+    out: PathLike,
+    *,
+    aoi: PathLike | None = None,
+    bands: Sequence[int] | None = None,
+    nodata: float | None = None,
+    pixel_size: float | None = None,
+    class_field: str | None = None,
+    line_width: float | None = None,
+    value_map: str | None = None,
+    classes: Sequence[str] | None = None,
+    tile: int = 256,
+    drop_empty: bool = False,
+    split: str = "7:2:1",
+    seed: int = 0,
+    val: Sequence[str] = (),
+    test: Sequence[str] = (),
+    site_pattern: str | None = None,
+    gap: int = 16,
+    cut_objects: bool = False,
+    overwrite: bool = False,
+) -> Manifest:
+    """Cut scenes and their labels into a dataset folder, split by site.
+
+    Args:
+        images: Raster files, or folders of them.
+        labels: A vector layer (`FILE` or `FILE::LAYER`), a folder of masks, or one mask.
+        out: The dataset folder to make.
+        aoi: Polygons of the fully labelled ground. The rest is ignored.
+        bands: Band numbers from 1, in the order wanted. By default all but alpha.
+        nodata: The imagery's fill value, if its files do not declare it.
+        pixel_size: Ground metres to resample to. By default the scenes' median.
+        class_field: The field that holds each feature's class.
+        line_width: The ground width of line labels, in metres.
+        value_map: The class of each mask value, as in '0=0,255=1'.
+        classes: Names for the classes, in the order of their indices.
+        tile: Side of a tile, in pixels.
+        drop_empty: Keep only tiles with foreground, as the SWDF-Net paper does.
+        split: Shares of train, val and test.
+        seed: Chooses among the fair splits.
+        val: File name patterns whose sites make up the validation split.
+        test: Likewise for the test split.
+        site_pattern: A regular expression. Files in whose paths it matches the same text (or
+            its first group does) are one site.
+        gap: Pixels left out between blocks of different splits.
+        cut_objects: Let blocks cut through labelled objects, as land-cover maps need.
+        overwrite: Replace an existing dataset in `out`.
+    """
+    out, shares = Path(out), parse_shares(split)
+    paths, masks = find_rasters(images), _mask_files(Path(labels))
+    require_free(out, overwrite, [*paths, *masks])
+    paths = _without_masks(paths, masks, Path(labels))
+    with bounded_cache():
+        sources = survey_sources(paths, bands, nodata, pixel_size)
+        truth: Labels
+        if masks:
+            _refuse({"--class-field": class_field, "--line-width": line_width}, labels, "masks")
+            one_for_all = dict.fromkeys(paths, masks[0])
+            pairs = pair_by_name(paths, masks, "mask") if Path(labels).is_dir() else one_for_all
+            truth = MaskLabels(sources, pairs, parse_value_map(value_map) if value_map else None)
+        else:
+            _refuse({"--value-map": value_map}, labels, "a vector layer")
+            truth = VectorLabels(Layer.read(labels), class_field, line_width)
+        area = Layer.read(aoi).require_polygons() if aoi else None
+        sites = find_sites(sources, truth, area, _site_names(paths, site_pattern))
+    if not any(site.foreground for site in sites):
+        raise InputError(
+            labels if sites else aoi,
+            f"marks no ground on the imagery{' inside --aoi' if aoi and sites else ''}.",
+            "Open both in a GIS, and check that they show the same place and have the right CRS.",
+        )
+    if classes and not len(classes) == len(set(classes)) == len(truth.classes):
+        raise InputError(
+            "--classes",
+            f"needs {len(truth.classes)} different names, for: {', '.join(truth.classes)}.",
+            "Name every class, the background too.",
+        )
+    pieces = split_sites(sites, shares, {"val": val, "test": test}, seed, gap, cut_objects)
+    return DatasetWriter(truth, list(classes or truth.classes), tile, drop_empty).write(pieces, out)
+
+
+def _mask_files(labels: Path) -> list[Path]:
+    """Empty for a vector layer, which may be a folder too (a Shapefile's, or a .gdb)."""
+    if labels.is_dir():
+        return rasters_in(labels)
+    return find_rasters(labels) if is_raster(labels) else []
+
+
+def _without_masks(paths: Sequence[Path], masks: Sequence[Path], labels: Path) -> list[Path]:
+    resolved = {mask.resolve() for mask in masks}
+    images = [path for path in paths if path.resolve() not in resolved]
+    if not images:
+        raise InputError(
+            labels, "holds the images too.", "Keep the masks in a folder of their own."
+        )
+    return images
+
+
+def _refuse(options: dict[str, object], labels: PathLike, kind: str) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InputError(labels, f"{option} does not apply to {kind}.", "Leave it out.")
+
+
+def _site_names(paths: Sequence[Path], pattern: str | None) -> list[str | None]:
+    if pattern is None:
+        return [None] * len(paths)
+    remedy = r"Give a regular expression that finds the site in each path, such as '(\d+)_\d+\.'."
+    try:
+        matches = [re.search(pattern, path.as_posix()) for path in paths]
+    except re.error as error:
+        raise InputError("--site-pattern", f"is not valid ({error}).", remedy) from error
+    if None in matches:
+        raise InputError(paths[matches.index(None)], "does not match --site-pattern.", remedy)
+    return [match[1 if match.re.groups else 0] for match in matches if match]

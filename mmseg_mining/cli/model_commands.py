@@ -1,0 +1,54 @@
+"""The commands that train and score models."""
+
+import argparse
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmseg_mining.cli.arguments import Commands, ConfigOptions, add_command, whole_number
+
+
+def add_demo(commands: Commands) -> None:
+    add = add_command(
+        commands, "demo", "Run everything on a synthetic mine scene, with no download.", print
+    )
+    add("--out", metavar="DIR", help="where to work (default: demo)")
+
+
+def add_train(commands: Commands) -> None:
+    add = add_command(commands, "train", "Train a model.", _print_model_file)
+    _add_run_options(add)
+    add("--resume", action="store_true", help="carry on from the work folder's newest checkpoint")
+    add("--overwrite", action="store_true", help="replace the run in the work folder")
+    add("--amp", action="store_true", help="mixed precision")
+    add("--seed", type=whole_number, metavar="N", help="in place of the config's")
+
+
+def add_test(commands: Commands) -> None:
+    add = add_command(commands, "test", "Score a model on a dataset.", _print_scores)
+    _add_run_options(add)
+    add("checkpoint", metavar="CHECKPOINT", help="a model file or a checkpoint")
+    add("--split", choices=["train", "val", "test"], help="the split to score (default: test)")
+    add("--tta", action="store_true", help="average over flips")
+    add("--out", metavar="DIR", help="save the predicted masks")
+    add("--show-dir", metavar="DIR", help="save pictures of the predictions")
+    add("--show", action="store_true", help="open the pictures in a window")
+    add("--wait-time", type=float, metavar="S", help="for so long each (default: 2)")
+
+
+def _add_run_options(add: Callable[..., Any]) -> None:
+    add("config", metavar="CONFIG", help="a file, or a shipped config's name such as swdf_quick")
+    add("--data", metavar="DATASET", help="a dataset folder, in place of the config's data")
+    add("--work-dir", metavar="DIR", help="for logs and weights (default: work_dirs/CONFIG)")
+    add("--cfg-options", nargs="+", action=ConfigOptions, metavar="KEY=VALUE", help="overrides")
+    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="the job launcher")
+    add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
+
+
+def _print_model_file(path: Path) -> None:
+    print(f"Model file: {path}" if path.exists() else f"Checkpoints: {path.parent}")
+
+
+def _print_scores(metrics: Mapping[str, float]) -> None:
+    headline = [key for key in metrics if key.startswith(("IoU.", "mIoU", "OA"))]
+    print("  ".join(f"{key}: {metrics[key]:.2f}" for key in headline))

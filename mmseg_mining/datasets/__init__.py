@@ -1,0 +1,19 @@
+"""Dataset classes and the transforms of their pipelines."""
+
+from mmseg_mining.datasets.fjmine import FJMineDataset
+from mmseg_mining.datasets.folder import FolderDataset
+from mmseg_mining.datasets.transforms import (
+    LoadRaster,
+    RandomDihedral,
+    RandomRadiometry,
+    RandomZoom,
+)
+
+__all__ = [
+    "FJMineDataset",
+    "FolderDataset",
+    "LoadRaster",
+    "RandomDihedral",
+    "RandomRadiometry",
+    "RandomZoom",
+]

@@ -1,0 +1,39 @@
+"""Augmentation that moves pixels, in the image and its masks alike."""
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmseg.registry import TRANSFORMS
+
+
+@TRANSFORMS.register_module()
+class RandomZoom(BaseTransform):
+    """Resize by a log-uniform factor. Unlike `RandomResize`, it assumes no tile size."""
+
+    def __init__(self, ratio_range: tuple[float, float] = (0.5, 2.0)) -> None:
+        self.ratio_range = ratio_range
+
+    def transform(self, results: dict) -> dict:
+        ratio = np.exp(np.random.uniform(*np.log(self.ratio_range)))
+        height, width = (max(1, round(side * ratio)) for side in results["img"].shape[:2])
+        results["img"] = np.atleast_3d(cv2.resize(results["img"], (width, height)))
+        results["img_shape"] = (height, width)
+        for key in results.get("seg_fields", []):
+            # Plain INTER_NEAREST would shift the mask half a pixel against the image.
+            results[key] = cv2.resize(
+                results[key], (width, height), interpolation=cv2.INTER_NEAREST_EXACT
+            )
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomDihedral(BaseTransform):
+    """One of the eight flips and quarter turns: ground seen from above has no upright."""
+
+    def transform(self, results: dict) -> dict:
+        turns, flip = np.random.randint(4), np.random.randint(2)
+        for key in ("img", *results.get("seg_fields", [])):
+            turned = np.rot90(results[key], turns)
+            results[key] = np.ascontiguousarray(turned[::-1] if flip else turned)
+        results["img_shape"] = results["img"].shape[:2]
+        return results

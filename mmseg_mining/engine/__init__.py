@@ -1,0 +1,16 @@
+"""The runner, and its hooks, sampler and optimiser wrapper."""
+
+from mmseg_mining.engine.amp import CpuAmpOptimWrapper
+from mmseg_mining.engine.hooks import FiniteLossHook, ModelFileHook, OverlayHook, SharedBuffersHook
+from mmseg_mining.engine.runner import MiningRunner
+from mmseg_mining.engine.sampler import ForegroundSampler
+
+__all__ = [
+    "CpuAmpOptimWrapper",
+    "FiniteLossHook",
+    "ForegroundSampler",
+    "MiningRunner",
+    "ModelFileHook",
+    "OverlayHook",
+    "SharedBuffersHook",
+]

@@ -1,0 +1,88 @@
+"""Filling a config from a dataset folder, so that nobody edits one to use their own imagery."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mmengine.config import Config, ConfigDict
+
+from mmseg_mining.engine.config_files import SHIPPED, load_config
+from mmseg_mining.files import PathLike
+from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
+
+FOLDER_DATASETS = ("FolderDataset", "FJMineDataset")
+PREPROCESSOR = "RasterPreprocessor"
+
+
+def use_dataset(cfg: Config, root: PathLike) -> None:
+    """Point a config at a dataset folder.
+
+    A config written for one of mmseg's datasets also gets this package's pipelines, metric and
+    overlays, since mmseg's own assume 8-bit BGR pictures.
+    """
+    Manifest.read(Path(root))
+    base = load_config(SHIPPED / "_base_/datasets/folder.py")
+    for split in SPLITS:
+        loader = cfg.get(f"{split}_dataloader")
+        if not (loader and loader.dataset.get("type") in FOLDER_DATASETS):
+            cfg[f"{split}_dataloader"] = _in_place_of(loader, base[f"{split}_dataloader"])
+            if split != "train":
+                cfg[f"{split}_evaluator"] = base[f"{split}_evaluator"]
+                cfg[f"{split}_cfg"] = cfg.get(f"{split}_cfg") or {}
+            if split == "test":
+                cfg.tta_pipeline = base.tta_pipeline
+        cfg[f"{split}_dataloader"].dataset.update(type="FolderDataset", data_root=str(root))
+
+
+def manifest_of(cfg: Config) -> Manifest | None:
+    """The description of the folder that a config trains on or, failing that, tests on."""
+    for split in ("train", "test"):
+        loader = cfg.get(f"{split}_dataloader")
+        if loader and loader.dataset.get("type") in FOLDER_DATASETS:
+            return Manifest.read(Path(loader.dataset.data_root))
+    return None
+
+
+def fit_to_dataset(cfg: Config) -> None:
+    """Give the model the classes, bands and normalisation of the config's dataset folder."""
+    manifest = manifest_of(cfg)
+    if manifest is None:
+        return
+    model = cfg.model.get("module", cfg.model)  # the network inside a test-time augmenter
+    for head in _heads(model):
+        head.num_classes = len(manifest.classes)
+        if head.get("out_channels") != 1 or head.num_classes > 2:
+            head.pop("out_channels", None)
+    imagery = manifest.imagery
+    if len(imagery.bands) != model.backbone.get("in_channels", 3):
+        model.backbone.in_channels = len(imagery.bands)
+
+    if (model.get("data_preprocessor") or {}).get("type") != PREPROCESSOR:
+        # Stock models may call `view`, which needs the usual memory format.
+        model.data_preprocessor = {"type": PREPROCESSOR, "channels_last": False}
+    model.data_preprocessor.setdefault("mean", imagery.mean)
+    model.data_preprocessor.setdefault("std", imagery.std)
+
+    drawing = cfg.get("default_hooks", {}).get("visualization") or {}
+    if drawing.get("type") != "OverlayHook":
+        shared = {key: drawing[key] for key in ("draw", "show", "wait_time") if key in drawing}
+        hooks = cfg.get("default_hooks", {})
+        cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
+    if not manifest.tiles_of("val"):
+        cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
+
+
+def _heads(model: ConfigDict) -> Iterator[ConfigDict]:
+    for key in ("decode_head", "auxiliary_head"):
+        heads = model.get(key) or []
+        yield from heads if isinstance(heads, list) else [heads]
+
+
+def _in_place_of(stock: ConfigDict | None, ours: ConfigDict) -> ConfigDict:
+    """Our loader, with the batch and crop sizes of the training loader that it replaces."""
+    if stock and ours.dataset.split == "train":
+        ours.batch_size = stock.get("batch_size", ours.batch_size)
+        crops = [t for t in stock.dataset.get("pipeline", []) if t["type"] == "RandomCrop"]
+        for transform in ours.dataset.pipeline:
+            if crops and transform["type"] == "RandomCrop":
+                transform["crop_size"] = crops[0]["crop_size"]
+    return ours

@@ -1,0 +1,93 @@
+"""The inference network alone: cutting it out of a training setup, and building it again."""
+
+import warnings
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import ConfigDict
+from mmengine.model import BaseModel, revert_sync_batchnorm
+from mmengine.registry import DefaultScope, Registry
+from mmseg.registry import MODELS
+from torch import Tensor
+
+from mmseg_mining.engine.checkpoints import load_exactly, read_weights
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.formats.model_file import ModelCard
+
+TRAINING_PARTS = ("auxiliary_head",)
+# Settings that serve training only. Several name a file or an address to load.
+TRAINING_SETTINGS = {
+    *TRAINING_PARTS,
+    "_scope_",
+    "checkpoint_path",
+    "init_cfg",
+    "loss_decode",
+    "pretrained_cfg",
+    "pretrained_cfg_overlay",
+    "sampler",
+    "train_cfg",
+}
+
+
+def inference_config(config: Any) -> Any:
+    """A model's config as plain data, which builds the network and loads nothing."""
+    if isinstance(config, Mapping):
+        kept = {key: value for key, value in config.items() if key not in TRAINING_SETTINGS}
+        kept.pop("pretrained", None)
+        plain = {key: inference_config(value) for key, value in kept.items()}
+        if str(plain.get("type")).endswith("TIMMBackbone"):
+            plain["pretrained"] = False
+        return plain
+    if isinstance(config, list | tuple):
+        return type(config)(inference_config(item) for item in config)
+    return config.__name__ if isinstance(config, type) else config
+
+
+def inference_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key: value for key, value in weights.items() if not key.startswith(TRAINING_PARTS)}
+
+
+def load_model(path: PathLike) -> tuple[BaseModel, ModelCard]:
+    """Build a model file's network, in eval mode, from nothing but that file."""
+    path = Path(path)
+    card = ModelCard.read(path)
+    config = inference_config(card.config)
+    _require_registered(config, path)
+    with DefaultScope.overwrite_default_scope("mmseg"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # mmseg's advice on how to train
+        model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
+    load_exactly(model, read_weights(path), path)
+    return model.eval(), card
+
+
+def _require_registered(config: Any, path: Path) -> None:
+    """mmengine imports any dotted name that it is asked for, so a config could run code."""
+    if isinstance(config, list):
+        for item in config:
+            _require_registered(item, path)
+    elif isinstance(config, dict):
+        for key, value in config.items():
+            is_foreign = key in ("type", "norm_layer") and not _is_registered(str(value))
+            if is_foreign or (key == "model_name" and ":" in str(value)):
+                raise InputError(
+                    path,
+                    f"asks for '{value}', which is not a registered part.",
+                    "If it is your own, import its module before loading the model.",
+                )
+            _require_registered(value, path)
+
+
+def _is_registered(name: str) -> bool:
+    registry: Registry | None = MODELS
+    if name.startswith("mmpretrain."):
+        registry = import_module("mmpretrain.registry").MODELS  # slow, so only when needed
+    name = name.removeprefix("mmpretrain.").removeprefix("mmseg.")
+    while registry is not None:
+        registry.import_from_location()
+        if name in registry.module_dict:
+            return True
+        registry = registry.parent
+    return False

@@ -1,0 +1,178 @@
+"""MMEngine's Runner, made to fit itself to a dataset folder and to work without a GPU."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch.distributed
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.dist import barrier, is_distributed, master_only
+from mmengine.model import (
+    BaseTTAModel,
+    MMDistributedDataParallel,
+    is_model_wrapper,
+    revert_sync_batchnorm,
+)
+from mmengine.runner import Runner
+from mmseg.registry import RUNNERS
+from torch import nn
+
+from mmseg_mining.engine.checkpoints import load_exactly, read_checkpoint, read_weights, weights_in
+from mmseg_mining.engine.configuration import fit_to_dataset
+from mmseg_mining.engine.networks import inference_weights
+from mmseg_mining.engine.pretrained import (
+    complete_pretrained,
+    load_for_fine_tuning,
+    pretrained_parts,
+)
+from mmseg_mining.engine.work_dir import checkpoints, protect_existing_run, run_files
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import staged_file
+from mmseg_mining.models.layers import allow_batch_of_one
+
+ALWAYS_ON_HOOKS = ("FiniteLossHook", "SharedBuffersHook", "ModelFileHook")
+
+
+@RUNNERS.register_module()
+class MiningRunner(Runner):
+    """The runner of every shipped config. mmseg's own train script finds it by `runner_type`.
+
+    It reads two further config keys: `overwrite`, to replace the run in the work folder, and
+    `trust_checkpoints`, to open checkpoints that pickle code.
+    """
+
+    _overwrites = False
+
+    @classmethod
+    def from_cfg(cls, cfg: Config | dict) -> "MiningRunner":
+        cfg = copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(copy.deepcopy(cfg))
+        if cfg.get("train_cfg"):
+            protect_existing_run(cfg)
+        # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
+        overwrite = cfg.pop("overwrite", False)
+        fit_to_dataset(cfg)
+        runner = super().from_cfg(cfg)
+        runner._overwrites = overwrite
+        return runner
+
+    @property
+    def network(self) -> nn.Module:
+        """The model, out of its wrappers."""
+        model = self.model
+        while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
+            model = model.module
+        return model
+
+    def setup_env(self, env_cfg: dict) -> None:
+        # mmengine's launchers select a GPU, whatever the back end.
+        if self.distributed and get_device() == "cpu" and not is_distributed():
+            if self.launcher != "pytorch":
+                raise InputError(
+                    f"--launcher {self.launcher}",
+                    "needs a GPU, and none was found.",
+                    "For several CPU processes, use tools/dist_train.sh or torchrun.",
+                )
+            torch.distributed.init_process_group("gloo")
+        super().setup_env(env_cfg)
+
+    def build_model(self, model: nn.Module | dict) -> nn.Module:
+        try:
+            return super().build_model(model)
+        except (OSError, RuntimeError, KeyError, TypeError, AssertionError, ValueError) as error:
+            raise InputError(
+                self.cfg.filename or "The config",
+                f"its model cannot be built ({type(error).__name__}: {error}).",
+                "Correct the model's settings. If timm could not fetch its weights, check the "
+                "connection, or ask for a random start: --cfg-options model.backbone.pretrained=False.",
+            ) from error
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        if self.distributed and get_device() == "cpu":
+            # SyncBN and `device_ids` are for GPUs only.
+            model = MMDistributedDataParallel(
+                module=revert_sync_batchnorm(model),
+                broadcast_buffers=False,
+                find_unused_parameters=self.cfg.get("find_unused_parameters", False),
+            )
+        else:
+            model = super().wrap_model(model_wrapper_cfg, model)
+        allow_batch_of_one(model)
+        return model
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        wants_amp = (
+            isinstance(optim_wrapper, dict) and optim_wrapper.get("type") == "AmpOptimWrapper"
+        )
+        if wants_amp and get_device() == "cpu":
+            optim_wrapper = {
+                key: value
+                for key, value in {**optim_wrapper, "type": "CpuAmpOptimWrapper"}.items()
+                if key not in ("loss_scale", "dtype")
+            }
+        return super().build_optim_wrapper(optim_wrapper)
+
+    def register_hooks(self, default_hooks: Any = None, custom_hooks: Any = None) -> None:
+        always = [{"type": f"mmseg.{name}"} for name in ALWAYS_ON_HOOKS]
+        super().register_hooks(default_hooks, [*always, *(custom_hooks or [])])
+
+    def dump_config(self) -> None:
+        # A test must not replace the config that a run left in the same folder.
+        if self.cfg.get("train_cfg"):
+            super().dump_config()
+
+    def _init_model_weights(self) -> None:
+        if self._weights_to_resume():
+            return
+        # Read first: mmengine would unpickle a file that the safe reader refuses.
+        parts = [
+            (module, read_weights(source, self._trusts_checkpoints), source)
+            for module, source in pretrained_parts(self.network)
+        ]
+        super()._init_model_weights()
+        for part in parts:
+            complete_pretrained(*part)
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        if checkpoint := self._weights_to_resume():
+            self.resume(checkpoint)
+            return
+        if self._load_from:
+            self.load_checkpoint(self._load_from)
+        if self._overwrites and self.rank == 0:
+            for path in run_files(Path(self.work_dir)):
+                path.unlink()
+        barrier()
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        checkpoint = read_checkpoint(filename, self._trusts_checkpoints)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        weights = weights_in(checkpoint)
+        if not self.cfg.get("train_cfg"):
+            load_exactly(self.network, inference_weights(weights), filename)
+        elif self._weights_to_resume():
+            load_exactly(self.network, weights, filename)
+        else:
+            load_for_fine_tuning(self.network, weights, filename)
+        self._has_loaded = True
+        return checkpoint
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        with staged_file(Path(out_dir) / filename) as stage:
+            super().save_checkpoint(out_dir, stage.name, *args, **kwargs)
+
+    @property
+    def _trusts_checkpoints(self) -> bool:
+        return self.cfg.get("trust_checkpoints", False)
+
+    def _weights_to_resume(self) -> str | None:
+        """The run's own newest checkpoint; or, as in mmengine, a checkpoint in `load_from`."""
+        if not self._resume:
+            return None
+        if own := checkpoints(Path(self.work_dir)):
+            return str(own[-1])
+        # A model file has no optimiser to resume: it is where a fine-tuning run starts.
+        return None if str(self._load_from).endswith(".safetensors") else self._load_from

@@ -1,0 +1,85 @@
+"""Segmentation scores from an exact confusion matrix."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+from mmseg.registry import METRICS
+from PIL import Image
+from prettytable import PrettyTable
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.geo.confusion import class_scores, confusion_matrix, overall_accuracy
+
+
+@METRICS.register_module()
+class ConfusionMetric(BaseMetric):
+    """IoU, F1, Precision, Recall and Acc of each class, their means, and OA, in per cent.
+
+    Keys are like `IoU.mining`, `mIoU` and `OA`. mmseg's `IoUMetric` counts in float32, which
+    stops at 16,777,216 pixels, and passes over labels beyond the classes.
+
+    Args:
+        mean_classes: Names of the classes that the means cover. By default all.
+        output_dir: A folder for each prediction, as a PNG of class indices.
+        keep_results: Unused; mmseg's `tools/test.py --out` sets it.
+        **kwargs: As for mmengine's `BaseMetric`.
+    """
+
+    default_prefix = ""
+
+    def __init__(
+        self,
+        mean_classes: Sequence[str] | None = None,
+        output_dir: str | None = None,
+        keep_results: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.mean_classes = mean_classes
+        self.output_dir = Path(output_dir) if output_dir else None
+        if self.output_dir:
+            self.output_dir.mkdir(parents=True, exist_ok=True)
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            truth, prediction = (
+                sample[key]["data"][0].cpu().numpy() for key in ("gt_sem_seg", "pred_sem_seg")
+            )
+            try:
+                matrix = confusion_matrix(truth, prediction, len(self.dataset_meta["classes"]))
+            except ValueError as error:
+                raise InputError(
+                    sample.get("seg_map_path", "a mask"),
+                    f"cannot be scored: its {error}.",
+                    "Prepare the dataset again, or use a model with the dataset's classes.",
+                ) from error
+            # One result a sample lets mmengine drop the duplicates that even out the ranks.
+            self.results.append(matrix)
+            if self.output_dir:
+                name = f"{Path(sample['img_path']).stem}.png"
+                Image.fromarray(prediction.astype(np.uint8)).save(self.output_dir / name)
+
+    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
+        classes = list(self.dataset_meta["classes"])
+        if unknown := set(self.mean_classes or []) - set(classes):
+            raise InputError(
+                "mean_classes", f"names {sorted(unknown)}.", f"Choose from {', '.join(classes)}."
+            )
+        averaged = [classes.index(name) for name in self.mean_classes or classes]
+        matrix = sum(results[1:], results[0])
+
+        metrics = {"OA": 100 * overall_accuracy(matrix)}
+        table = PrettyTable()
+        table.add_column("class", [*classes, "mean"], align="l")
+        for score, values in class_scores(matrix).items():
+            percent = (100 * values).tolist()
+            mean = float(np.nanmean(100 * values[averaged]))
+            metrics[f"m{score}"] = mean
+            metrics.update({f"{score}.{c}": p for c, p in zip(classes, percent, strict=True)})
+            table.add_column(score, [f"{value:.2f}" for value in (*percent, mean)], align="r")
+        print_log(f"OA {metrics['OA']:.2f}\n{table}", "current")
+        return metrics

@@ -1,0 +1,80 @@
+"""Writing files and folders so that no partial one ever stands under its final name."""
+
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from mmseg_mining.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stage = _hidden_sibling(path)
+    try:
+        yield stage
+        stage.replace(path)
+    finally:
+        stage.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which replaces `path` if the block succeeds."""
+    path = path.resolve()
+    stage, old = _hidden_sibling(path), _hidden_sibling(path)
+    stage.mkdir(parents=True)
+    try:
+        yield stage
+        if path.exists():
+            path.rename(old)
+        stage.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def unpacked(source: Path, beside: Path) -> Iterator[Path]:
+    """Yield a folder as it is, or a zip file's content in a temporary folder next to `beside`."""
+    if source.is_dir():
+        yield source
+        return
+    folder = _hidden_sibling(beside.resolve())
+    try:
+        with zipfile.ZipFile(source) as archive:
+            archive.extractall(folder)  # it keeps every member inside the folder
+        yield folder
+    except zipfile.BadZipFile as error:
+        raise InputError(
+            source, f"is not a whole zip file ({error}).", "Unpack it, and give the folder."
+        ) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with staged_file(path) as stage:
+        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+        stage.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(path, f"is not valid JSON ({error}).", "Restore or remake it.") from error
+
+
+def _hidden_sibling(path: Path) -> Path:
+    # The suffix stays, because GDAL and Pillow choose the format by it.
+    return path.with_name(f".{path.stem}.partial-{uuid4().hex[:8]}{path.suffix}")

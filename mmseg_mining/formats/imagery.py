@@ -1,0 +1,62 @@
+"""The description of imagery that a dataset folder hands on to its model files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmseg_mining.geo.scene import plain_band_name
+
+# Bright pixels this many times brighter or darker than in training are in other units.
+RANGE_TOLERANCE = 4
+
+
+@dataclass(frozen=True)
+class Imagery:
+    """What a model's input looks like. Statistics are of the training split alone.
+
+    Attributes:
+        bands: Numbers, from 1, of the bands that were taken from the source scenes, in order.
+        band_names: Their descriptions, where they had any.
+        source_band_count: How many bands the source scenes had, alpha aside.
+        dtype: The type that the values were stored in.
+        value_range: Each band's 1st and 99th percentile.
+        mean: Each band's mean.
+        std: Each band's standard deviation.
+        pixel_size: In ground metres, if known.
+    """
+
+    bands: list[int]
+    band_names: list[str | None]
+    source_band_count: int
+    dtype: str
+    value_range: list[list[float]]
+    mean: list[float]
+    std: list[float]
+    pixel_size: float | None
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Imagery":
+        return cls(**{field.name: content[field.name] for field in fields(cls)})
+
+    def scale_of(self, value_range: ArrayLike) -> float:
+        """How many times larger than in training the values in some (bands, 2) range are."""
+        theirs, ours = (np.abs(ends).max(1).mean() for ends in (value_range, self.value_range))
+        return float(theirs / ours) if ours else 1.0
+
+    def difference_from(self, other: "Imagery") -> str | None:
+        """Why a model of this imagery cannot read the other, if it cannot."""
+        if len(self.bands) != len(other.bands):
+            return f"{len(self.bands)} band(s) against {len(other.bands)}"
+        ours, theirs = ([plain_band_name(n or "") for n in x.band_names] for x in (self, other))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            return f"bands {self.band_names} against {other.band_names}"
+        if not 1 / RANGE_TOLERANCE < self.scale_of(other.value_range) < RANGE_TOLERANCE:
+            return f"values {describe_range(self.value_range)} against {describe_range(other.value_range)}"
+        return None
+
+
+def describe_range(value_range: ArrayLike) -> str:
+    return f"from {np.min(value_range):.4g} to {np.max(value_range):.4g}"

@@ -1,0 +1,62 @@
+"""The model file: an inference network's weights, and a card that says how to use them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import staged_file
+from mmseg_mining.formats.imagery import Imagery
+from mmseg_mining.formats.versions import require_version
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """A model file's metadata. Each entry is stored as JSON under its own name.
+
+    Attributes:
+        config: mmseg's description of the network.
+        window: Side, in pixels, of the windows that the network was validated on.
+        training: For the record: the config's name, steps, seed and package version.
+    """
+
+    config: dict[str, Any]
+    classes: list[str]
+    palette: list[list[int]]
+    imagery: Imagery
+    window: int
+    training: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelCard":
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+            version = json.loads(metadata.get("format_version", "null"))
+            require_version(path, version, FORMAT_VERSION, "a model file")
+            content = {key: json.loads(text) for key, text in metadata.items()}
+            own = ("config", "classes", "palette", "window", "training")
+            return cls(imagery=Imagery.from_dict(content), **{key: content[key] for key in own})
+        except (OSError, SafetensorError, KeyError, ValueError) as error:
+            raise InputError(
+                path,
+                f"cannot be read as a model file ({error}).",
+                f"Give the {MODEL_FILE} that training wrote into its work folder.",
+            ) from error
+
+
+def write_model_file(path: Path, weights: Mapping[str, np.ndarray], card: ModelCard) -> None:
+    content = asdict(card)
+    content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
+    metadata = {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
+    with staged_file(path) as stage:
+        stage.write_bytes(save(dict(weights), metadata))

@@ -1,0 +1,1 @@
+"""Rasters, vectors and the ground they cover. Nothing here imports torch."""

@@ -1,0 +1,101 @@
+"""Where a raster's pixels lie, and how to cut them into windows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+from rasterio.crs import CRS
+from rasterio.windows import Window
+
+from mmseg_mining.geo.projection import LON_LAT, WGS84, apply_affine, reproject
+
+# A pixel size within this factor of the wanted one is left as it is.
+PIXEL_SIZE_TOLERANCE = 1.2
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster's size, its pixel-to-map transform, and the map's CRS if it has one."""
+
+    height: int
+    width: int
+    transform: Affine
+    crs: CRS | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+    @property
+    def outline(self) -> shapely.Polygon:
+        """The edge in pixel coordinates, with enough points to bend under reprojection."""
+        return shapely.box(0, 0, self.width, self.height).segmentize(max(self.shape) / 32)
+
+    def cut(self, window: Window) -> "Grid":
+        shift = Affine.translation(window.col_off, window.row_off)
+        return Grid(window.height, window.width, self.transform @ shift, self.crs)
+
+    def resized(self, height: int, width: int) -> "Grid":
+        """The same ground in another number of pixels."""
+        stretch = Affine.scale(self.width / width, self.height / height)
+        return replace(self, height=height, width=width, transform=self.transform @ stretch)
+
+    def at_pixel_size(self, metres: float | None) -> "Grid":
+        """The same ground at about this pixel size; this grid, if either size is unknown."""
+        if not metres or not (own_size := self.pixel_size()):
+            return self
+        zoom = own_size / metres
+        if 1 / PIXEL_SIZE_TOLERANCE < zoom < PIXEL_SIZE_TOLERANCE:
+            return self
+        return self.resized(max(1, round(self.height * zoom)), max(1, round(self.width * zoom)))
+
+    def to_map(self, geometry: np.ndarray, crs: pyproj.CRS | CRS | None) -> np.ndarray:
+        """Geometry in pixel coordinates to `crs`. Without a CRS, to this grid's own map."""
+        on_map = apply_affine(geometry, self.transform)
+        return on_map if crs is None else reproject(on_map, self.crs, crs)
+
+    def to_pixels(self, geometry: np.ndarray, crs: pyproj.CRS | CRS | None) -> np.ndarray:
+        """The inverse of `to_map`."""
+        if crs is not None:
+            centre_x, _ = self.transform @ (self.width / 2, self.height / 2)
+            geometry = reproject(geometry, crs, self.crs, near_longitude=centre_x)
+        return apply_affine(geometry, ~self.transform)
+
+    def centre(self) -> tuple[float, float]:
+        """Longitude and latitude of the middle."""
+        point = self.to_map(shapely.points([[self.width / 2, self.height / 2]]), LON_LAT)[0]
+        return point.x, point.y
+
+    def pixel_size(self) -> float | None:
+        """Side, in true ground metres, of a square as large as the middle pixel."""
+        if self.crs is None:
+            return None
+        x, y = self.width / 2, self.height / 2
+        pixel = self.to_map(np.array([shapely.box(x, y, x + 1, y + 1)]), LON_LAT)[0]
+        return abs(WGS84.geometry_area_perimeter(pixel)[0]) ** 0.5
+
+
+def blocks(area: Window, size: int) -> Iterator[Window]:
+    """Cover `area` once, row by row. Blocks at its right and bottom edges may be smaller."""
+    (top, bottom), (left, right) = area.toranges()
+    for row in range(top, bottom, size):
+        for col in range(left, right, size):
+            yield Window(col, row, min(size, right - col), min(size, bottom - row))
+
+
+def within(window: Window, outer: Window) -> tuple[slice, slice]:
+    """The slices that take `window` out of an array that holds `outer`."""
+    row, col = window.row_off - outer.row_off, window.col_off - outer.col_off
+    return slice(row, row + window.height), slice(col, col + window.width)
+
+
+def window_box(window: Window) -> shapely.Polygon:
+    (top, bottom), (left, right) = window.toranges()
+    return shapely.box(left, top, right, bottom)

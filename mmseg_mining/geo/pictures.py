@@ -1,0 +1,38 @@
+"""Imagery and class maps as 8-bit pictures for people."""
+
+import colorsys
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from mmseg_mining.geo.legend import IGNORE
+
+NODATA_GREY = 128
+
+
+def default_palette(classes: int) -> list[list[int]]:
+    """Black for the background, then bright hues that stay apart from each other."""
+    hues = [(0.9 + 0.618 * index) % 1 for index in range(classes - 1)]
+    colours = [[round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 1)] for hue in hues]
+    return [[0, 0, 0], *colours]
+
+
+def to_picture(image: np.ndarray) -> np.ndarray:
+    """The first three bands, or the first as grey, stretched together: (H, W, 3)."""
+    shown = image[:3] if len(image) >= 3 else image[[0, 0, 0]]
+    valid = ~np.isnan(shown)
+    low, high = np.percentile(shown[valid], [1, 99]) if valid.any() else (0, 1)
+    levels = np.clip((shown - low) / ((high - low) or 1), 0, 1) ** 0.8 * 255
+    return np.where(valid, levels, NODATA_GREY).astype(np.uint8).transpose(1, 2, 0)
+
+
+def overlay(
+    picture: np.ndarray, classes: np.ndarray, palette: Sequence[Sequence[int]]
+) -> np.ndarray:
+    """Tint and outline each class. A black class stays clear, and ignored ground turns grey."""
+    colours = np.full((IGNORE + 1, 3), NODATA_GREY)
+    colours[: len(palette)] = palette
+    is_edge = ndimage.morphological_gradient(classes, size=3) > 0
+    opacity = np.where(is_edge | (classes == IGNORE), 0.85, 0.35) * colours[classes].any(-1)
+    return (picture + opacity[..., None] * (colours[classes] - picture)).astype(np.uint8)

@@ -1,0 +1,158 @@
+"""The one way in for vector layers, and their way onto a raster's grid."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pyogrio
+import shapely
+from affine import Affine
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.features import rasterize
+from rasterio.windows import Window
+from scipy.cluster.hierarchy import DisjointSet
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.geo.grid import Grid, window_box
+from mmseg_mining.geo.projection import LON_LAT, equal_area_crs, reproject
+
+LAYER_SEPARATOR = "::"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features with valid, flat, non-empty geometry in a known CRS."""
+
+    source: str
+    features: gpd.GeoDataFrame
+
+    @classmethod
+    def read(cls, source: PathLike, where: str | None = None) -> "Layer":
+        """Read `FILE` or `FILE::LAYER`, with an optional SQL condition on its fields."""
+        name, _, layer = str(source).partition(LAYER_SEPARATOR)
+        features = _read_features(Path(name), layer, where)
+        if features.crs is None or not (features.crs.is_geographic or features.crs.is_projected):
+            raise InputError(
+                source,
+                "has no coordinate system, so it cannot be placed on the imagery.",
+                "Assign its CRS in a GIS; a Shapefile needs its .prj file beside it.",
+            )
+        features.geometry = _repaired(features.geometry.to_numpy())
+        features = features[~shapely.is_missing(features.geometry) & ~features.is_empty]
+        if features.crs.is_geographic and (np.abs(features.total_bounds[1::2]) > 90).any():
+            raise InputError(
+                source,
+                "is marked as longitude and latitude, but has latitudes beyond 90 degrees.",
+                "Assign its true CRS in a GIS, or swap its axes. GeoJSON is lon/lat by default.",
+            )
+        return cls(str(source), features.reset_index(drop=True))
+
+    def field(self, name: str, option: str) -> gpd.pd.Series:
+        """A column, by the name that the user gave with `option`."""
+        names = [column for column in self.features if column != self.features.geometry.name]
+        if name not in names:
+            raise InputError(
+                self.source, f"has no field '{name}'.", f"Give {option} one of: {', '.join(names)}."
+            )
+        return self.features[name]
+
+    def require_polygons(self) -> "Layer":
+        others = self.features.geom_type[shapely.area(self.features.geometry.to_numpy()) == 0]
+        if len(others):
+            raise InputError(
+                self.source,
+                f"holds {len(others)} feature(s) with no area ({', '.join(others.unique())}).",
+                "Give a layer of polygons.",
+            )
+        return self
+
+    def on_grid(self, grid: Grid, margin: float = 0) -> gpd.GeoSeries:
+        """What lies on a grid or within `margin` pixels of it, cut off there, in pixel coordinates.
+
+        The index is that of `features`.
+        """
+        crs = self.features.crs
+        reach = grid.outline.buffer(margin + 2, join_style="mitre").segmentize(max(grid.shape) / 32)
+        reach = reproject(grid.to_map(np.array([reach]), None), grid.crs, crs, grid.centre()[0])[0]
+        if not np.isfinite(reach.bounds).all():
+            return gpd.GeoSeries([])
+        longest_edge = reach.length / 256
+        if crs.is_geographic:
+            turns = [shapely.affinity.translate(reach, 360 * turn) for turn in (-1, 0, 1)]
+            reach = shapely.union_all(turns)
+        # Cutting comes first: far-off vertices may have no place in the grid's projection.
+        near = self.features.geometry.iloc[np.sort(self.features.sindex.query(reach, "intersects"))]
+        cut = shapely.segmentize(shapely.intersection(near.to_numpy(), reach), longest_edge)
+        return gpd.GeoSeries(_repaired(grid.to_pixels(cut, crs)), index=near.index)
+
+    def buffered(self, metres: np.ndarray | float) -> "Layer":
+        """Grow each feature by true ground metres."""
+        crs, geometry = self.features.crs, self.features.geometry.to_numpy().copy()
+        metres = np.broadcast_to(metres, len(geometry))
+        places = shapely.get_coordinates(
+            reproject(shapely.point_on_surface(geometry), crs, LON_LAT)
+        )
+        # Within a degree or two of its centre, an equal-area projection is true to length as well.
+        cells, cell_of = np.unique(places.round(), axis=0, return_inverse=True)
+        for index, (lon, lat) in enumerate(cells):
+            chosen, local = (cell_of == index) & (metres != 0), equal_area_crs([(lon, lat)])
+            grown = shapely.buffer(reproject(geometry[chosen], crs, local), metres[chosen])
+            geometry[chosen] = reproject(grown, local, crs, near_longitude=lon)
+        return Layer(self.source, self.features.set_geometry(_repaired(geometry), crs=crs))
+
+
+def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
+    """Rasterise shapes in pixel coordinates onto a window. Later shapes cover earlier ones."""
+    near = np.sort(shapes.sindex.query(window_box(window)))
+    burnt = np.zeros((window.height, window.width), np.uint8)
+    pairs = zip(shapes.iloc[near], np.broadcast_to(values, len(shapes))[near], strict=True)
+    parts = [(part, value) for shape, value in pairs for part in polygon_parts(shape)]
+    if parts:
+        rasterize(parts, out=burnt, transform=Affine.translation(window.col_off, window.row_off))
+    return burnt
+
+
+def polygon_parts(geometry: np.ndarray | shapely.Geometry) -> np.ndarray:
+    """The single polygons in any geometry, collections of multipolygons included."""
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return parts[shapely.area(parts) > 0]
+
+
+def touching_groups(polygons: np.ndarray, distance: float = 0) -> np.ndarray:
+    """A number for each polygon, shared by those that chains of neighbours connect."""
+    groups = DisjointSet(range(len(polygons)))
+    for first, second in shapely.STRtree(polygons).query(polygons, "dwithin", distance).T:
+        groups.merge(first, second)
+    return np.array([groups[index] for index in range(len(polygons))], int)
+
+
+def _repaired(geometry: np.ndarray) -> np.ndarray:
+    return shapely.make_valid(shapely.force_2d(geometry), method="structure", keep_collapsed=False)
+
+
+def _read_features(path: Path, layer: str, where: str | None) -> gpd.GeoDataFrame:
+    if not path.exists():
+        raise InputError(path, "does not exist.", "Check the path.")
+    try:
+        # Tables without geometry, such as the styles that QGIS saves, are no candidates.
+        layers = [name for name, geometry_type in pyogrio.list_layers(path) if geometry_type]
+        if layer not in layers and (layer or len(layers) != 1):
+            raise InputError(
+                path,
+                f"has {len(layers)} layer(s) of features: {', '.join(layers) or 'none'}.",
+                f"Name the one to use, as '{path}{LAYER_SEPARATOR}LAYER'.",
+            )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Measured .M. geometry|Non closed ring")
+            return pyogrio.read_dataframe(
+                path, layer=layer or layers[0], where=where, on_invalid="fix"
+            )
+    except (DataSourceError, DataLayerError, ValueError) as error:
+        raise InputError(
+            path,
+            f"cannot be read as a vector layer ({error}).",
+            "Check the filter, if any, and that the file opens in a GIS.",
+        ) from error

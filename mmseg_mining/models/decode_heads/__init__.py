@@ -1,0 +1,3 @@
+from mmseg_mining.models.decode_heads.swdf_head import SWDFHead
+
+__all__ = ["SWDFHead"]

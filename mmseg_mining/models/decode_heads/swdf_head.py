@@ -1,0 +1,67 @@
+"""SWDF-Net's decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmcv.cnn import ConvModule
+from mmseg.models.decode_heads import UPerHead
+from mmseg.models.utils import resize
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from mmseg_mining.models.layers import PMFF, allow_batch_of_one
+
+
+@MODELS.register_module()
+class SWDFHead(UPerHead):
+    """UPer on the backbone's levels, joined by PMFF with those of `SWDFNeck(append=True)`.
+
+    Args:
+        frequency_levels: How many levels the neck appends.
+        use_pmff: False averages the scales, with no prompt.
+        pmff_cfg: Further arguments of `PMFF`.
+        **kwargs: As for `UPerHead`; `in_channels` and `in_index` describe the backbone.
+    """
+
+    def __init__(
+        self,
+        frequency_levels: int = 3,
+        use_pmff: bool = True,
+        pmff_cfg: dict | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        layers = {"conv_cfg": self.conv_cfg, "norm_cfg": self.norm_cfg}
+        self.align = nn.ModuleList(
+            ConvModule(width, self.channels, 1, act_cfg=None, **layers)
+            for width in self.in_channels[-frequency_levels:]
+        )
+        self.pmff = (
+            PMFF(self.channels, frequency_levels, self.norm_cfg, **(pmff_cfg or {}))
+            if use_pmff
+            else _MeanOfScales()
+        )
+        self.fusion = ConvModule(
+            2 * self.channels, self.channels, 1, act_cfg=self.act_cfg, **layers
+        )
+        allow_batch_of_one(self)
+
+    def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
+        spatial, frequency = inputs[: -len(self.align)], inputs[-len(self.align) :]
+        if len(spatial) <= max(self.in_index):
+            raise ValueError(
+                f"SWDFHead needs {len(self.align)} levels after the backbone's: "
+                "put SWDFNeck, with append=True, before it"
+            )
+        f_uper = super()._forward_feature(spatial)
+        aligned = [
+            resize(align(f), f_uper.shape[2:], mode="bilinear", align_corners=self.align_corners)
+            for align, f in zip(self.align, frequency, strict=True)
+        ]  # eq. 13
+        return self.fusion(self.pmff(f_uper, aligned))
+
+
+class _MeanOfScales(nn.Module):
+    def forward(self, f_uper: Tensor, aligned: Sequence[Tensor]) -> Tensor:
+        return torch.cat([sum(aligned[1:], aligned[0]) / len(aligned), f_uper], 1)

@@ -1,0 +1,191 @@
+"""Labels, from a vector layer or from masks, as class indices on a scene's grid."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import shapes
+from rasterio.windows import Window
+
+from mmseg_mining.errors import InputError, bullet_list
+from mmseg_mining.geo.grid import Grid, blocks
+from mmseg_mining.geo.legend import IGNORE, ValueMap, decide_legends
+from mmseg_mining.geo.masks import Mask
+from mmseg_mining.geo.vectors import Layer, burn, touching_groups
+from mmseg_mining.preparation.sources import Source
+
+ReadLabels = Callable[[Window], np.ndarray]
+# Objects in masks are traced on cells of this many pixels a side, which keeps them small.
+TRACE_CELL = 4
+
+
+class Labels(Protocol):
+    classes: list[str]
+
+    def open(self, source: Source) -> AbstractContextManager[ReadLabels]:
+        """A function from a window of the source's grid to class indices, with 255 ignored."""
+
+    def objects(self, source: Source) -> gpd.GeoSeries:
+        """The foreground on a source, as polygons in its pixel coordinates.
+
+        The index numbers the mines, alike on every source, or is -1 where that is unknown.
+        """
+
+
+class VectorLabels:
+    """Polygons, and lines of a given ground width. Everything else is background.
+
+    Args:
+        layer: The features.
+        class_field: The field that names each feature's class. Without it there is one class.
+        line_width: In metres.
+    """
+
+    def __init__(self, layer: Layer, class_field: str | None, line_width: float | None) -> None:
+        if class_field:
+            layer.field(class_field, "--class-field")
+        parts = layer.features.explode(ignore_index=True).explode(ignore_index=True)
+        layer = Layer(layer.source, parts)
+        dimensions = shapely.get_dimensions(parts.geometry.to_numpy())
+        if parts.empty or (dimensions == 0).any():
+            raise InputError(
+                layer.source,
+                "holds no features." if parts.empty else "holds points, which cover no ground.",
+                "Give a layer of polygons or lines.",
+            )
+        is_line = dimensions == 1
+        if is_line.any():
+            layer = layer.buffered(is_line * self._line_width(layer, line_width) / 2)
+        self.layer = layer
+        self.classes = ["background", "road" if is_line.all() else "mining"]
+        self._indices = np.ones(len(parts), np.uint8)
+        if class_field:
+            self.classes, self._indices = _classes_in_field(layer, class_field)
+        # Features that touch are one mine.
+        self._mines = touching_groups(np.where(self._indices > 0, layer.features.geometry, None))
+
+    @contextmanager
+    def open(self, source: Source) -> Iterator[ReadLabels]:
+        placed = place(self.layer, source)
+        # Small features go on top, so that a pond shows inside a pit in any order of rows.
+        areas = shapely.area(self.layer.features.geometry.to_numpy()[placed.index])
+        placed = placed.iloc[np.argsort(-areas, kind="stable")]
+        yield lambda window: burn(placed, window, self._indices[placed.index])
+
+    def objects(self, source: Source) -> gpd.GeoSeries:
+        placed = place(self.layer, source)
+        placed = placed[self._indices[placed.index] > 0]
+        return placed.set_axis(self._mines[placed.index])
+
+    @staticmethod
+    def _line_width(layer: Layer, line_width: float | None) -> float:
+        if line_width is None:
+            raise InputError(
+                layer.source,
+                "holds lines, which have no width of their own.",
+                "Give their ground width with --line-width METRES. "
+                "If they outline mines, convert them to polygons in a GIS.",
+            )
+        return line_width
+
+
+class MaskLabels:
+    """A mask for each scene.
+
+    Args:
+        sources: The scenes.
+        masks: The mask file of each scene's file.
+        value_map: The class of each mask value, where it cannot be told from the masks.
+    """
+
+    def __init__(
+        self, sources: Sequence[Source], masks: Mapping[Path, Path], value_map: ValueMap | None
+    ) -> None:
+        self._masks = masks
+        surveys, grids, problems = [], {}, []
+        for path in dict.fromkeys(masks.values()):
+            try:
+                with Mask(path) as mask:
+                    surveys.append(mask.survey())
+                    grids[path] = mask.grid
+            except InputError as error:
+                problems.append(str(error).replace("\n", " "))
+        for source in sources:
+            path = masks[source.path]
+            if path in grids and not _can_align(grids[path], source.native_grid):
+                sizes = (f"{g.width} x {g.height}" for g in (grids[path], source.native_grid))
+                problems.append("{}: is {} pixels, but its image is {}".format(path, *sizes))
+        if problems:
+            raise InputError(
+                f"{len(problems)} mask(s)",
+                f"cannot be used:{bullet_list(problems)}",
+                "Export each mask again, at its image's size or with a CRS.",
+            )
+        legends = decide_legends(surveys, value_map)
+        self._legends = {s.path: legend for s, legend in zip(surveys, legends, strict=True)}
+        used = {index for legend in legends for index in legend.classes.values()}
+        count = max({1, *used, *(value_map or {}).values()} - {IGNORE}) + 1
+        numbered = [f"class_{index}" for index in range(count)]
+        self.classes = ["background", "mining"] if count == 2 else numbered
+
+    @contextmanager
+    def open(self, source: Source) -> Iterator[ReadLabels]:
+        with Mask(self._masks[source.path]) as mask:
+            yield lambda window: self._legends[mask.path].apply(mask.read(source.grid, window))
+
+    def objects(self, source: Source) -> gpd.GeoSeries:
+        polygons = []
+        with self.open(source) as read:
+            for block in blocks(source.grid.whole, 512 * TRACE_CELL):
+                labels = read(block)
+                cells = (labels != 0) & (labels != IGNORE)
+                for axis in (0, 1):
+                    starts = np.arange(0, cells.shape[axis], TRACE_CELL)
+                    cells = np.logical_or.reduceat(cells, starts, axis)
+                to_pixels = Affine(TRACE_CELL, 0, block.col_off, 0, TRACE_CELL, block.row_off)
+                traced = shapes(cells.view(np.uint8), mask=cells, transform=to_pixels)
+                polygons += [shapely.geometry.shape(outline) for outline, _ in traced]
+        return gpd.GeoSeries(polygons, index=[-1] * len(polygons))
+
+
+def place(layer: Layer, source: Source) -> gpd.GeoSeries:
+    """A layer's features in the pixel coordinates of a source."""
+    if source.grid.crs is None:
+        raise InputError(
+            source.path,
+            f"has no coordinate system, so {layer.source} cannot be placed on it.",
+            "Georeference the image (warp it, if it has only control points), or use masks.",
+        )
+    return layer.on_grid(source.grid)
+
+
+def _can_align(mask: Grid, image: Grid) -> bool:
+    return mask.shape == image.shape or bool(mask.crs and image.crs)
+
+
+def _classes_in_field(layer: Layer, field: str) -> tuple[list[str], np.ndarray]:
+    """Background, then the field's values in order. 0 and 'background' are the background."""
+    values = layer.features[field].convert_dtypes()
+    names = values.astype("string").str.strip().fillna("")
+    if (names == "").any():
+        raise InputError(
+            layer.source,
+            f"{(names == '').sum()} feature(s) have no value in '{field}'.",
+            "Give each a class in a GIS, or delete them.",
+        )
+    names[names.str.casefold().isin(["0", "background"])] = "background"
+    # Numbers sort as numbers, whether the field holds them as text or not.
+    ordered = sorted(set(names), key=lambda name: name.zfill(20) if name.isdigit() else name)
+    classes = list(dict.fromkeys(["background", *ordered]))
+    if len(classes) > IGNORE:
+        raise InputError(
+            layer.source,
+            f"has {len(classes) - 1} different values in '{field}'; a dataset holds at most 254.",
+            "Give --class-field the field that holds the class, not a name or an id.",
+        )
+    return classes, np.array([classes.index(name) for name in names], np.uint8)

@@ -1,0 +1,8 @@
+"""The same as `mmseg-mining test`."""
+
+import sys
+
+from mmseg_mining.cli import main
+
+if __name__ == "__main__":
+    main(["test", *sys.argv[1:]])
