@@ -10,7 +10,6 @@ env_cfg = dict(
 )
 visualizer = dict(
     type="SegLocalVisualizer",
-    name="visualizer",
     vis_backends=[dict(type="LocalVisBackend"), dict(type="TensorboardVisBackend")],
 )
 log_processor = dict(by_epoch=False)

@@ -18,6 +18,9 @@ model = dict(
         num_classes=2,
         norm_cfg=dict(type="SyncBN"),
         loss_decode=dict(type="CrossEntropyLoss", avg_non_ignore=True),
+        # From mmseg's near-zero classifier, every feature learns to vote for the commonest class,
+        # and a short run never predicts a rare one. PyTorch's initial values have both signs.
+        init_cfg=None,
     ),
     train_cfg=dict(),
     test_cfg=dict(mode="whole"),

@@ -37,7 +37,9 @@ def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
                 return torch.hub.load_state_dict_from_url(
                     source, map_location="cpu", weights_only=not trust
                 )
-            if "://" in source or source.endswith(".safetensors"):
+            if source.endswith(".safetensors"):
+                return load_safetensors(source)
+            if "://" in source:
                 return CheckpointLoader.load_checkpoint(source, "cpu")
             return torch.load(Path(source).expanduser(), "cpu", weights_only=not trust)
     except pickle.UnpicklingError as error:

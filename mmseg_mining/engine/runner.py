@@ -1,6 +1,7 @@
 """MMEngine's Runner, made to fit itself to a dataset folder and to work without a GPU."""
 
 import copy
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from mmseg_mining.files import staged_file
 from mmseg_mining.models.layers import allow_batch_of_one
 
 ALWAYS_ON_HOOKS = ("FiniteLossHook", "SharedBuffersHook", "ModelFileHook")
+_RUN_NUMBERS = count(1)
 
 
 @RUNNERS.register_module()
@@ -52,6 +54,10 @@ class MiningRunner(Runner):
         # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
         overwrite = cfg.pop("overwrite", False)
         fit_to_dataset(cfg)
+        # mmengine keeps loggers and visualizers by name, so runs in one process would share them.
+        name = cfg.get("experiment_name") or Path(cfg.work_dir).name
+        cfg.experiment_name = f"{name}_{next(_RUN_NUMBERS)}"
+        (cfg.get("visualizer") or {}).pop("name", None)
         runner = super().from_cfg(cfg)
         runner._overwrites = overwrite
         return runner
@@ -84,7 +90,8 @@ class MiningRunner(Runner):
                 self.cfg.filename or "The config",
                 f"its model cannot be built ({type(error).__name__}: {error}).",
                 "Correct the model's settings. If timm could not fetch its weights, check the "
-                "connection, or ask for a random start: --cfg-options model.backbone.pretrained=False.",
+                "connection, or ask for a random start with "
+                "--cfg-options model.backbone.pretrained=False.",
             ) from error
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:

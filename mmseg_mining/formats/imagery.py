@@ -54,7 +54,8 @@ class Imagery:
         if ours != theirs and sorted(ours) == sorted(theirs):
             return f"bands {self.band_names} against {other.band_names}"
         if not 1 / RANGE_TOLERANCE < self.scale_of(other.value_range) < RANGE_TOLERANCE:
-            return f"values {describe_range(self.value_range)} against {describe_range(other.value_range)}"
+            ranges = (describe_range(imagery.value_range) for imagery in (self, other))
+            return "values {} against {}".format(*ranges)
         return None
 
 

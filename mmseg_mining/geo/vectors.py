@@ -1,6 +1,7 @@
 """The one way in for vector layers, and their way onto a raster's grid."""
 
 import warnings
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -133,12 +134,27 @@ def _repaired(geometry: np.ndarray) -> np.ndarray:
     return shapely.make_valid(shapely.force_2d(geometry), method="structure", keep_collapsed=False)
 
 
+def _layers_in(path: Path) -> dict[str, str]:
+    """The name of each layer of features, and what GDAL must open to read it."""
+    sources = [str(path)]
+    if path.suffix.lower() == ".zip":
+        # GDAL looks only at the top of an archive, and people zip whole folders.
+        with zipfile.ZipFile(path) as archive:
+            members = [
+                name for name in archive.namelist() if Path(name).match("[!.]*.[sS][hH][pP]")
+            ]
+        sources = [f"/vsizip/{path}/{name}" for name in members if "/" in name] or sources
+    # Tables without geometry, such as the styles that QGIS saves, are no candidates.
+    return {
+        name: source for source in sources for name, kind in pyogrio.list_layers(source) if kind
+    }
+
+
 def _read_features(path: Path, layer: str, where: str | None) -> gpd.GeoDataFrame:
     if not path.exists():
         raise InputError(path, "does not exist.", "Check the path.")
     try:
-        # Tables without geometry, such as the styles that QGIS saves, are no candidates.
-        layers = [name for name, geometry_type in pyogrio.list_layers(path) if geometry_type]
+        layers = _layers_in(path)
         if layer not in layers and (layer or len(layers) != 1):
             raise InputError(
                 path,
@@ -147,10 +163,9 @@ def _read_features(path: Path, layer: str, where: str | None) -> gpd.GeoDataFram
             )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Measured .M. geometry|Non closed ring")
-            return pyogrio.read_dataframe(
-                path, layer=layer or layers[0], where=where, on_invalid="fix"
-            )
-    except (DataSourceError, DataLayerError, ValueError) as error:
+            layer = layer or next(iter(layers))
+            return pyogrio.read_dataframe(layers[layer], layer=layer, where=where, on_invalid="fix")
+    except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             path,
             f"cannot be read as a vector layer ({error}).",

@@ -15,8 +15,8 @@ from mmseg_mining.preparation.blocks import Block, split_by_blocks
 from mmseg_mining.preparation.sites import Site
 from mmseg_mining.preparation.sources import Source
 
-# Whole sites are preferred, unless one is so large that a split's share is off by more than this.
-WORST_SITE_DEVIATION = 0.35
+# A site with more of the ground than this is in effect a single scene, and is split by blocks.
+DOMINANT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,8 @@ def split_sites(
     pixels, foreground = np.array([(site.pixels, site.foreground) for site in free]).T
     deal = assign(pixels, foreground, shares, seed)
     blocks = None
-    if (deal is None or deal.deviation > WORST_SITE_DEVIATION) and all(
-        site.is_laid_out for site in free
-    ):
+    is_one_scene = len(shares) > 1 and pixels.max() > DOMINANT_SHARE * pixels.sum()
+    if (deal is None or is_one_scene) and all(site.is_laid_out for site in free):
         blocks = split_by_blocks(free, shares, gap, seed, cut_objects)
     if blocks is None:
         if deal is None:
@@ -108,7 +107,7 @@ def _pinned(sites: Sequence[Site], pins: Mapping[str, Sequence[str]]) -> dict[st
                 raise InputError(
                     f"--{split} {pattern}",
                     "matches no image.",
-                    f"Give a pattern for a whole file name, like '{sites[0].sources[0].path.name}'.",
+                    f"Give a pattern for a whole name, like '{sites[0].sources[0].path.name}'.",
                 )
             for site in matches:
                 if chosen.setdefault(site.name, split) != split:

@@ -9,7 +9,7 @@ from mmseg_mining.geo.scene import Scene
 
 @TRANSFORMS.register_module()
 class LoadRaster(BaseTransform):
-    """Read `img_path` into `img`: (H, W, bands) float32 in the file's band order, NaN for nodata."""
+    """Read `img_path` into `img`: (H, W, bands) float32, bands in order, NaN for nodata."""
 
     def transform(self, results: dict) -> dict:
         with Scene(results["img_path"], find_collar=False) as scene:

@@ -45,7 +45,6 @@ class SWDFHead(UPerHead):
         self.fusion = ConvModule(
             2 * self.channels, self.channels, 1, act_cfg=self.act_cfg, **layers
         )
-        allow_batch_of_one(self)
 
     def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
         spatial, frequency = inputs[: -len(self.align)], inputs[-len(self.align) :]
@@ -54,6 +53,8 @@ class SWDFHead(UPerHead):
                 f"SWDFHead needs {len(self.align)} levels after the backbone's: "
                 "put SWDFNeck, with append=True, before it"
             )
+        if self.training and len(spatial[0]) == 1:
+            allow_batch_of_one(self)  # here, because SyncBN layers are replaced after __init__
         f_uper = super()._forward_feature(spatial)
         aligned = [
             resize(align(f), f_uper.shape[2:], mode="bilinear", align_corners=self.align_corners)

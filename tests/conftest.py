@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from mmseg_mining import apis
+from tests.helpers import TINY, three_sites
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.random.seed(0)
+
+
+@pytest.fixture
+def registered():
+    import torch
+    from mmengine import init_default_scope
+
+    import mmseg_mining.register  # noqa: F401
+
+    init_default_scope("mmseg")
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Four 16-bit bands, in a path with a space and Chinese characters."""
+    folder = tmp_path_factory.mktemp("data") / "矿区 data"
+    images, mines = three_sites(folder, bands=4)
+    apis.prepare(images, mines, folder / "tiles", tile=32, val=["b.*"], test=["c.*"])
+    return folder / "tiles"
+
+
+@pytest.fixture(scope="session")
+def model_file(dataset, tmp_path_factory):
+    options = {"train_cfg.max_iters": 60, "default_hooks.checkpoint.interval": 30}
+    return apis.train(TINY, dataset, tmp_path_factory.mktemp("run"), cfg_options=options)

@@ -1,0 +1,108 @@
+"""Pretrained weights, checkpoints and model files."""
+
+import json
+import os
+
+import pytest
+import torch
+from mmengine.config import ConfigDict
+from mmseg.registry import MODELS
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from mmseg_mining import apis
+from mmseg_mining.engine.checkpoints import read_checkpoint, read_weights
+from mmseg_mining.errors import InputError
+from tests.helpers import TINY
+
+pytestmark = pytest.mark.usefixtures("registered")
+CONVNEXT = {
+    "type": "mmpretrain.ConvNeXt",
+    "arch": {"depths": [1, 1, 1, 1], "channels": [8, 16, 16, 16]},
+    "out_indices": [0, 1, 2, 3],
+    "gap_before_final_norm": False,
+}
+
+
+def train_from(dataset, checkpoint):
+    init = {"type": "Pretrained", "checkpoint": str(checkpoint), "prefix": "backbone."}
+    options = {
+        "model.backbone": {"_delete_": True, **CONVNEXT, "init_cfg": init},
+        "optim_wrapper.optimizer.lr": 0.0,
+    }
+    return apis.train(TINY, dataset, "run", cfg_options=options)
+
+
+def save_backbone(path, **changes):
+    backbone = MODELS.build(ConfigDict({**CONVNEXT, **changes}))
+    weights = {f"backbone.{k}": torch.randn_like(v) / 9 for k, v in backbone.state_dict().items()}
+    torch.save({"state_dict": weights}, path)
+    return weights
+
+
+def test_pretrained_weights_arrive_and_the_stem_adapts(dataset, tmp_path):
+    pretrained = save_backbone(tmp_path / "rgb.pth")
+    trained = apis.load_model(train_from(dataset, tmp_path / "rgb.pth"))[0].state_dict()
+    stem = "backbone.downsample_layers.0.0.weight"
+    pretrained[stem] = pretrained[stem][:, [0, 1, 2, 0]] * 3 / 4
+    torch.testing.assert_close({key: trained[key] for key in pretrained}, pretrained)
+
+
+def test_pretrained_weights_that_are_absent_or_unfit_stop_the_run(dataset, tmp_path):
+    with pytest.raises(InputError, match=r"other\.pth: cannot be loaded"):
+        train_from(dataset, tmp_path / "other.pth")
+    save_backbone(tmp_path / "other.pth", arch={"depths": [1] * 4, "channels": [8, 24, 24, 24]})
+    with pytest.raises(InputError, match=r"other\.pth: does not fit"):
+        train_from(dataset, tmp_path / "other.pth")
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("route", ["test", "load_from", "resume", "pretrained"])
+def test_a_checkpoint_runs_no_code(dataset, tmp_path, route):
+    path = tmp_path / "iter_1.pth"
+    torch.save({"state_dict": {}, "meta": Payload()}, path)
+    with pytest.raises(InputError, match="would run code"):
+        if route == "test":
+            apis.test(TINY, path, dataset)
+        elif route == "load_from":
+            apis.train(TINY, dataset, cfg_options={"load_from": str(path)})
+        elif route == "resume":
+            apis.train(TINY, dataset, tmp_path, resume=True)
+        else:
+            train_from(dataset, path)
+    assert not (tmp_path / "ran").exists()
+    read_checkpoint(path, trust=True)
+    assert (tmp_path / "ran").exists()
+
+
+def test_the_model_file_is_the_inference_network_with_its_description(model_file):
+    model, card = apis.load_model(model_file)
+    last = read_weights(model_file.with_name("iter_60.pth"))
+    assert any(key.startswith("auxiliary_head") for key in last)
+    expected = {key: value for key, value in last.items() if "auxiliary_head" not in key}
+    torch.testing.assert_close(dict(model.state_dict()), expected)
+    assert (card.classes, card.imagery.bands) == (["background", "mining"], [1, 2, 3, 4])
+    assert card.imagery.mean == pytest.approx([724.5] * 4, abs=3)
+    assert card.imagery.pixel_size == pytest.approx(10, abs=0.01)
+
+
+def altered(model_file, path, **entries):
+    with safe_open(model_file, "pt") as file:
+        metadata = file.metadata() | {key: json.dumps(value) for key, value in entries.items()}
+    save_file(load_file(model_file), path, metadata)
+    return path
+
+
+def test_a_model_file_may_name_registered_parts_only(model_file, tmp_path):
+    config = {"type": "EncoderDecoder", "backbone": {"type": "os.mkdir", "path": "ran"}}
+    with pytest.raises(InputError, match=r"os\.mkdir"):
+        apis.load_model(altered(model_file, tmp_path / "m.safetensors", config=config))
+
+
+def test_a_newer_model_file_is_refused_by_name(model_file, tmp_path):
+    with pytest.raises(InputError, match="version 99"):
+        apis.load_model(altered(model_file, tmp_path / "m.safetensors", format_version=99))

@@ -1,0 +1,82 @@
+"""Small synthetic inputs for the tests."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from PIL import Image
+from rasterio.features import rasterize
+
+ROOT = Path(__file__).parents[1]
+TINY = str(ROOT / "tests/tiny_config.py")
+UTM = "EPSG:32650"
+WEST, NORTH = 500_000, 2_900_000
+
+
+def north_up(col=0, row=0, size=10):
+    """A transform whose corner lies `col` and `row` 10 m pixels from the tests' origin."""
+    return Affine(size, 0, WEST + 10 * col, 0, -size, NORTH - 10 * row)
+
+
+def box(col, row, width, height):
+    """Ground in UTM, given in 10 m pixels from the tests' origin."""
+    left, top = north_up() @ (col, row)
+    return shapely.box(left, top - 10 * height, left + 10 * width, top)
+
+
+def write_raster(path, array, transform=None, crs=UTM, names=None, **profile):
+    array = array[None] if array.ndim == 2 else array
+    path.parent.mkdir(parents=True, exist_ok=True)
+    count, height, width = array.shape
+    profile = {"driver": "GTiff", "photometric": "minisblack", **profile}
+    transform = transform or north_up()
+    with rasterio.open(
+        path, "w", count=count, height=height, width=width, dtype=array.dtype, crs=crs,
+        transform=transform, **profile,
+    ) as raster:  # fmt: skip
+        raster.write(array)
+        if names:
+            raster.descriptions = names
+    return path
+
+
+def write_picture(path, array, palette=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture = Image.fromarray(array)
+    if palette:
+        picture.putpalette(np.ravel(palette).tolist())
+    picture.save(path, **options)
+    return path
+
+
+def write_layer(path, geometries, crs=UTM, to_crs=None, layer=None, **fields):
+    features = gpd.GeoDataFrame(fields, geometry=list(geometries), crs=crs)
+    features.to_crs(to_crs or crs).to_file(path, layer=layer)
+    return path
+
+
+def mine_scene(path, mines, shape=(64, 64), col=0, row=0, bands=3, dtype="uint16", **profile):
+    """Noise from 500 to 700 that is 1000 brighter on the mines. Returns the true mask."""
+    transform = north_up(col, row)
+    mask = rasterize(mines, shape, transform=transform).astype("uint8")
+    noise = np.random.default_rng(col + row).integers(500, 700, (bands, *shape))
+    write_raster(path, (noise + 1000 * mask.astype(int)).astype(dtype), transform, **profile)
+    return mask
+
+
+def three_sites(folder, **options):
+    """Scenes a, b and c, far apart with a mine each, and the layer of the mines."""
+    mines = [box(1000 * index + 12, 20, 32, 24) for index in range(3)]
+    for index, name in enumerate("abc"):
+        mine_scene(folder / f"images/{name}.tif", mines, (64, 96), col=1000 * index, **options)
+    return folder / "images", write_layer(folder / "mines.gpkg", mines)
+
+
+def read_tile(root, tile):
+    """A tile's masked image, its mask and its ground."""
+    with rasterio.open(tile.image_path(root)) as raster:
+        image, ground = raster.read(masked=True), shapely.box(*raster.bounds)
+    return image, np.array(Image.open(tile.mask_path(root))), ground

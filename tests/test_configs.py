@@ -1,0 +1,46 @@
+import pytest
+import torch
+from mmseg.registry import MODELS
+
+from mmseg_mining import apis
+from mmseg_mining.engine.config_files import shipped_configs
+from mmseg_mining.engine.networks import inference_config
+from mmseg_mining.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("registered")
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_config_builds(name):
+    cfg = apis.load_config(name)
+    assert "mmseg_mining.register" in cfg.custom_imports.imports
+    model = MODELS.build(type(cfg.model)(inference_config(cfg.model))).eval()
+    with torch.no_grad():
+        assert model.predict(torch.randn(1, 3, 32, 32))[0].seg_logits.data.shape == (2, 32, 32)
+
+
+def test_the_papers_recipe():
+    cfg = apis.load_config("swdf_convnextv2_fjmine")
+    optimizer = cfg.optim_wrapper.optimizer
+    assert (optimizer.type, optimizer.lr, cfg.train_dataloader.batch_size) == ("AdamW", 5e-5, 4)
+    assert (cfg.train_cfg.max_iters, cfg.train_cfg.val_interval) == (56_000, 4_000)
+
+
+def test_the_ablations_are_the_eight_combinations():
+    models = [apis.load_config(name).model for name in shipped_configs() if "ablation" in name]
+    rows = {(m.neck.use_wmfe, m.neck.use_dfaf, m.decode_head.use_pmff) for m in models}
+    assert len(rows) == len(models) == 8
+
+
+def test_a_users_config_can_inherit_from_both_packages(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "_base_ = ['mmseg::_base_/models/fcn_r50-d8.py', 'mmseg_mining::_base_/datasets/folder.py']"
+    )
+    cfg = apis.load_config(path)
+    assert (cfg.model.decode_head.type, cfg.val_evaluator.type) == ("FCNHead", "ConfusionMetric")
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(InputError, match="choose from: swdf_quick"):
+        apis.load_config("swdf_quik")
