@@ -1,5 +1,6 @@
 """Writing files and folders so that no partial one ever stands under its final name."""
 
+import glob
 import json
 import os
 import shutil
@@ -19,7 +20,8 @@ PathLike = str | os.PathLike[str]
 def staged_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    stage = _hidden_sibling(path)
+    # The suffix stays, because GDAL and Pillow choose the format by it.
+    stage = path.with_name(f".{path.stem}.partial-{uuid4().hex[:8]}{path.suffix}")
     try:
         yield stage
         stage.replace(path)
@@ -28,19 +30,33 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder on the disk where `path` is or will be, and remove it afterwards.
+
+    Those that killed jobs left for the same path are removed first.
+    """
+    path = path.resolve()
+    home = path if path.is_dir() else path.parent
+    for stale in home.glob(f".{glob.escape(path.name)}.partial-*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    folder = home / f".{path.name}.partial-{uuid4().hex[:8]}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def staged_folder(path: Path) -> Iterator[Path]:
     """Yield a hidden folder to fill, which replaces `path` if the block succeeds."""
     path = path.resolve()
-    stage, old = _hidden_sibling(path), _hidden_sibling(path)
-    stage.mkdir(parents=True)
-    try:
-        yield stage
+    with scratch_folder(path.with_name(f"{path.name}.new")) as scratch:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
         if path.exists():
-            path.rename(old)
-        stage.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
+            path.rename(scratch / "old")
+        (scratch / "new").rename(path)
 
 
 @contextmanager
@@ -49,17 +65,15 @@ def unpacked(source: Path, beside: Path) -> Iterator[Path]:
     if source.is_dir():
         yield source
         return
-    folder = _hidden_sibling(beside.resolve())
-    try:
-        with zipfile.ZipFile(source) as archive:
-            archive.extractall(folder)  # it keeps every member inside the folder
+    with scratch_folder(beside.resolve().with_name(f"{beside.name}.zip")) as folder:
+        try:
+            with zipfile.ZipFile(source) as archive:
+                archive.extractall(folder)  # it keeps every member inside the folder
+        except zipfile.BadZipFile as error:
+            raise InputError(
+                source, f"is not a whole zip file ({error}).", "Unpack it, and give the folder."
+            ) from error
         yield folder
-    except zipfile.BadZipFile as error:
-        raise InputError(
-            source, f"is not a whole zip file ({error}).", "Unpack it, and give the folder."
-        ) from error
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -73,8 +87,3 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(path, f"is not valid JSON ({error}).", "Restore or remake it.") from error
-
-
-def _hidden_sibling(path: Path) -> Path:
-    # The suffix stays, because GDAL and Pillow choose the format by it.
-    return path.with_name(f".{path.stem}.partial-{uuid4().hex[:8]}{path.suffix}")

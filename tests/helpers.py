@@ -4,6 +4,7 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import pytest
 import rasterio
 import shapely
 from affine import Affine
@@ -80,3 +81,24 @@ def read_tile(root, tile):
     with rasterio.open(tile.image_path(root)) as raster:
         image, ground = raster.read(masked=True), shapely.box(*raster.bounds)
     return image, np.array(Image.open(tile.mask_path(root))), ground
+
+
+def class_raster(path, shapes, shape=(100, 100), transform=None, **profile):
+    """A raster of 0, with 1 or a given value on each shape, and 255 as nodata."""
+    transform = transform or north_up()
+    array = (
+        rasterize(shapes, shape, transform=transform, dtype="uint8")
+        if shapes
+        else np.zeros(shape, "uint8")
+    )
+    return write_raster(path, array, transform, **{"nodata": 255, **profile})
+
+
+def hectares(pixels):
+    """The ground area of 10 m pixels on UTM's central meridian, whose scale is 0.9996."""
+    return pytest.approx(pixels / 100 / 0.9996**2, rel=1e-4, abs=1e-4)
+
+
+def read_band(path, band=1):
+    with rasterio.open(path) as raster:
+        return raster.read(band)

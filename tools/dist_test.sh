@@ -6,4 +6,4 @@ config=${1:?$usage}
 checkpoint=${2:?$usage}
 processes=${3:?$usage}
 
-exec "$(dirname "$0")/torchrun.sh" "$processes" test "$config" "$checkpoint" "${@:4}"
+exec "$(dirname "$0")/torchrun.sh" "$processes" test "$config" "$checkpoint" "${@:4}" --launcher pytorch

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# torchrun.sh PROCESSES COMMAND [ARGUMENTS]: what dist_train.sh and dist_test.sh share.
+# torchrun.sh PROCESSES COMMAND [ARGUMENTS]: what the dist_*.sh scripts share.
 set -euo pipefail
 
 exec "${PYTHON:-python}" -m torch.distributed.run \
@@ -8,4 +8,4 @@ exec "${PYTHON:-python}" -m torch.distributed.run \
     --master-addr "${MASTER_ADDR:-127.0.0.1}" \
     --master-port "${PORT:-29500}" \
     --nproc-per-node "$1" \
-    -m -- mmseg_mining "${@:2}" --launcher pytorch
+    -m -- mmseg_mining "${@:2}"

@@ -1,4 +1,4 @@
-# The demo's model: small enough to learn a synthetic scene in a minute, with no download.
+# The demo's model: small enough to learn a synthetic scene in two minutes, with no download.
 _base_ = ["./swdf_quick.py"]
 
 model = dict(
@@ -9,5 +9,5 @@ model = dict(
 optim_wrapper = dict(
     optimizer=dict(lr=4e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1.0)))
 )
-train_cfg = dict(max_iters=250)
+train_cfg = dict(max_iters=700)
 log_level = "ERROR"

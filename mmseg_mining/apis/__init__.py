@@ -1,25 +1,24 @@
 """One function for each thing that a user does. Each is imported when it is first asked for."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from mmseg_mining.apis.converting import convert
-    from mmseg_mining.apis.demonstration import demo
-    from mmseg_mining.apis.preparing import prepare
-    from mmseg_mining.apis.training import load_config, load_model, test, train
+from typing import Any
 
 # No module shares a function's name, or importing the module would hide the function.
 _MODULES = {
+    "change": "changes",
     "convert": "converting",
     "demo": "demonstration",
+    "estimate": "estimating",
     "load_config": "training",
     "load_model": "training",
+    "measure": "measuring",
+    "predict": "predicting",
     "prepare": "preparing",
+    "sample": "estimating",
     "test": "training",
     "train": "training",
 }
-__all__ = ["convert", "demo", "load_config", "load_model", "prepare", "test", "train"]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

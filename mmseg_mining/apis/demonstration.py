@@ -3,22 +3,19 @@
 from itertools import count
 from pathlib import Path
 
-import torch
-
+from mmseg_mining.apis.predicting import predict
 from mmseg_mining.apis.preparing import prepare
-from mmseg_mining.apis.training import load_model, test, train
+from mmseg_mining.apis.training import test, train
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.pictures import overlay, to_picture
-from mmseg_mining.geo.vectors import Layer, burn
+from mmseg_mining.formats.result_folder import REPORT
 from mmseg_mining.preparation.synthetic import synthetic_scene
-from mmseg_mining.report.figures import save_panels
 
 CONFIG = "swdf_demo"
 
 
 def demo(out: PathLike | None = None) -> Path:
-    """Generate a mine scene, prepare, train, test and draw. Returns the picture's path.
+    """Generate a mine scene, prepare, train, test and map. Returns the report's path.
 
     Args:
         out: A new or empty folder. By default the first of `demo`, `demo-2`, ... that is free.
@@ -28,28 +25,26 @@ def demo(out: PathLike | None = None) -> Path:
     synthetic_scene(896, seed=1).write(out / "synthetic.tif", out / "synthetic_mines.gpkg")
     prepare(out / "synthetic.tif", out / "synthetic_mines.gpkg", out / "dataset", tile=128)
 
-    print("2/4 Training a small SWDF-Net from a random start (about a minute)", flush=True)
+    print("2/4 Training a small SWDF-Net from a random start (about two minutes)", flush=True)
     model_file = train(CONFIG, out / "dataset", out / "run")
 
     print("3/4 Testing on ground that it has not seen", flush=True)
     scores = test(CONFIG, model_file, out / "dataset", out / "run")
     print(f"    Mining IoU on the synthetic test blocks: {scores['IoU.mining']:.1f} %")
 
-    print("4/4 Mapping a second synthetic scene", flush=True)
-    scene = synthetic_scene(512, seed=2)
-    model, card = load_model(model_file)
-    with torch.no_grad():
-        inputs = model.data_preprocessor.normalise(torch.from_numpy(scene.image)[None])
-        prediction = model(inputs, mode="predict")[0].pred_sem_seg.data[0].numpy()
-    truth = burn(Layer("", scene.mines.to_frame("geometry")).on_grid(scene.grid), scene.grid.whole)
-    picture = to_picture(scene.image)
-    panels = {
-        "Synthetic scene": picture,
-        "True outlines": overlay(picture, truth, card.palette),
-        "SWDF-Net": overlay(picture, prediction, card.palette),
-    }
-    save_panels(out / "result.png", "Synthetic data: no real place is shown", panels)
-    return out / "result.png"
+    print("4/4 Mapping a second synthetic scene, and measuring it against made-up permits")
+    scene = synthetic_scene(640, seed=2)
+    scene.write(out / "synthetic_scene.tif", out / "synthetic_truth.gpkg")
+    scene.permits().to_file(out / "synthetic_permits.gpkg")
+    prediction = predict(
+        model_file,
+        out / "synthetic_scene.tif",
+        out / "maps",
+        permits=out / "synthetic_permits.gpkg",
+        labels=out / "synthetic_truth.gpkg",
+        min_area=0.1,
+    )
+    return prediction.scenes[0].folder / REPORT
 
 
 def _free_folder(out: PathLike | None) -> Path:

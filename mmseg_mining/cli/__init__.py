@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Sequence
 
 from mmseg_mining import __version__, apis
-from mmseg_mining.cli import data_commands, model_commands
+from mmseg_mining.cli import data_commands, map_commands, model_commands
 from mmseg_mining.errors import InputError
 
 NO_LIBGL = """OpenCV needs a graphics library that this machine lacks. Use its headless build:
@@ -32,6 +32,11 @@ def build_parser() -> argparse.ArgumentParser:
         data_commands.add_convert,
         model_commands.add_train,
         model_commands.add_test,
+        map_commands.add_predict,
+        map_commands.add_measure,
+        map_commands.add_change,
+        map_commands.add_sample,
+        map_commands.add_estimate,
     ):
         add_command(commands)
     return parser

@@ -19,7 +19,7 @@ def add_command(
     return parser.add_argument
 
 
-def band_numbers(text: str) -> list[int]:
+def integers(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
 
 
@@ -43,6 +43,10 @@ def positive_number(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError(text)
     return float(text)
+
+
+def non_negative_number(text: str) -> float:
+    return positive_number(text) if float(text) else 0.0
 
 
 class ConfigOptions(argparse.Action):

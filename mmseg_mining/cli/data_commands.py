@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from mmseg_mining.cli.arguments import (
     Commands,
     add_command,
-    band_numbers,
+    integers,
     names,
     positive_integer,
     positive_number,
@@ -24,9 +24,7 @@ def add_prepare(commands: Commands) -> None:
     add("--labels", required=True, metavar="VECTOR|MASKS", help="polygons, lines or masks")
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--aoi", metavar="VECTOR", help="the fully labelled ground; the rest is ignored")
-    add(
-        "--bands", type=band_numbers, metavar="3,2,1", help="bands to use, red first (default: all)"
-    )
+    add("--bands", type=integers, metavar="3,2,1", help="bands to use, red first (default: all)")
     add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
     add("--pixel-size", type=positive_number, metavar="M", help="resample (default: the median)")
     add("--class-field", metavar="F", help="the field that holds each feature's class")

@@ -10,7 +10,10 @@ from mmseg_mining.cli.arguments import Commands, ConfigOptions, add_command, who
 
 def add_demo(commands: Commands) -> None:
     add = add_command(
-        commands, "demo", "Run everything on a synthetic mine scene, with no download.", print
+        commands,
+        "demo",
+        "Run everything on a synthetic mine scene, with no download.",
+        _print_report,
     )
     add("--out", metavar="DIR", help="where to work (default: demo)")
 
@@ -43,6 +46,10 @@ def _add_run_options(add: Callable[..., Any]) -> None:
     add("--cfg-options", nargs="+", action=ConfigOptions, metavar="KEY=VALUE", help="overrides")
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="the job launcher")
     add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
+
+
+def _print_report(path: Path) -> None:
+    print(f"Open the report: {path}")
 
 
 def _print_model_file(path: Path) -> None:

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from mmseg_mining.geo.scene import plain_band_name
 
-# Bright pixels this many times brighter or darker than in training are in other units.
-RANGE_TOLERANCE = 4
+# Bright pixels this many times brighter or darker than in training are in other units. Cloud
+# over forest stays within it. Between 8-bit and anything else, the benefit of the doubt is less.
+RANGE_TOLERANCE = 6
+DEPTH_CHANGE_TOLERANCE = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Imagery:
         theirs, ours = (np.abs(ends).max(1).mean() for ends in (value_range, self.value_range))
         return float(theirs / ours) if ours else 1.0
 
+    def fits_range(self, value_range: ArrayLike, dtype: str | None) -> bool:
+        """Whether values could be in this imagery's units. Rescaled ones have no `dtype`."""
+        changes_depth = dtype is not None and (dtype == "uint8") != (self.dtype == "uint8")
+        tolerance = DEPTH_CHANGE_TOLERANCE if changes_depth else RANGE_TOLERANCE
+        return 1 / tolerance < self.scale_of(value_range) < tolerance
+
     def difference_from(self, other: "Imagery") -> str | None:
         """Why a model of this imagery cannot read the other, if it cannot."""
         if len(self.bands) != len(other.bands):
@@ -53,7 +61,7 @@ class Imagery:
         ours, theirs = ([plain_band_name(n or "") for n in x.band_names] for x in (self, other))
         if ours != theirs and sorted(ours) == sorted(theirs):
             return f"bands {self.band_names} against {other.band_names}"
-        if not 1 / RANGE_TOLERANCE < self.scale_of(other.value_range) < RANGE_TOLERANCE:
+        if not self.fits_range(other.value_range, other.dtype):
             ranges = (describe_range(imagery.value_range) for imagery in (self, other))
             return "values {} against {}".format(*ranges)
         return None

@@ -26,7 +26,7 @@ def class_scores(matrix: np.ndarray) -> dict[str, np.ndarray]:
     hits, true, predicted = np.diag(matrix), matrix.sum(1), matrix.sum(0)
 
     def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-        return np.where(true + predicted > 0, part / np.maximum(whole, 1), np.nan)
+        return np.where(true + predicted > 0, part / np.where(whole, whole, 1), np.nan)
 
     return {
         "IoU": ratio(hits, true + predicted - hits),

@@ -125,6 +125,8 @@ class Mask:
             present = present & (opaque | (self.grid.crs is None))
         if len(bands) == 3 and bands.dtype == np.uint8:
             return np.where(present, colour_code(*bands), MISSING)
+        if len(bands) == 1 and bands.dtype == np.uint8:
+            return np.where(present, bands[0], np.int64(MISSING))
         present = present & (np.abs(bands[0].astype(np.float64)) < COLOUR)  # NaN fails this too
         values = np.where(present, bands[0], 0)
         if len(bands) != 1 or (values != values.round()).any():

@@ -18,6 +18,12 @@ from mmseg_mining.geo.grid import Grid
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
 
 
+def files_of(path: Path) -> list[Path]:
+    """All that a raster is read from: its side files too, and the members of a mosaic."""
+    with open_raster(path) as raster:
+        return [Path(name) for name in raster.files if not name.endswith((".aux.xml", ".ovr"))]
+
+
 def is_raster(path: Path) -> bool:
     return path.suffix.lower() in RASTER_SUFFIXES
 
@@ -79,12 +85,17 @@ def grid_of(raster: DatasetReader) -> Grid:
     return Grid(raster.height, raster.width, raster.transform, crs if is_placed else None)
 
 
+def read_grid(path: Path) -> Grid:
+    with open_raster(path) as raster:
+        return grid_of(raster)
+
+
 def create_geotiff(path: Path, grid: Grid, count: int, dtype: Any, **options: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         return rasterio.open(
             path,
-            "w",
+            "w+",
             driver="GTiff",
             height=grid.height,
             width=grid.width,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -10,6 +11,7 @@ from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.rasters import grid_of, open_raster, reading
 from mmseg_mining.geo.resampling import resample
 
@@ -73,6 +75,10 @@ class Scene:
     def band_names(self) -> list[str | None]:
         return [self.names[band] for band in self.bands]
 
+    @property
+    def control_points(self) -> tuple[list, Any]:
+        return self._raster.gcps
+
     def bands_named(self, names: Sequence[str | None]) -> list[int] | None:
         """The numbers of the bands with these descriptions, if the scene has them all."""
         numbers = {plain_band_name(name): band for band, name in self.names.items() if name}
@@ -86,10 +92,18 @@ class Scene:
             return self.read_native(window)
         return resample(self.read_native, self.native_grid, self.grid, window)
 
-    def read_native(self, window: Window) -> np.ndarray:
-        """A window of `native_grid`, as (bands, H, W)."""
+    def preview(self, long_side: float) -> tuple[np.ndarray, Grid]:
+        """The whole scene thinned to at most so many pixels a side, and the grid of that."""
+        grid = self.native_grid
+        zoom = min(long_side / max(grid.shape), 1)
+        small = grid.resized(*(max(1, round(side * zoom)) for side in grid.shape))
+        return self.read_native(grid.whole, small.shape), small
+
+    def read_native(self, window: Window, shape: tuple[int, int] | None = None) -> np.ndarray:
+        """A window of `native_grid` as (bands, H, W), thinned to `shape` if one is given."""
+        part = {"window": window, "out_shape": shape}
         with reading(self.path):
-            raw = self._raster.read(self.bands, window=window, out_dtype=self.dtype)
+            raw = self._raster.read(self.bands, out_dtype=self.dtype, **part)
             with np.errstate(over="ignore"):
                 image = raw.astype(np.float32)
             missing = ~np.isfinite(image).all(0)
@@ -98,9 +112,9 @@ class Scene:
                 is_fill = raw == self.nodata
                 missing |= is_fill.all(0) if self.nodata in (0, 255) else is_fill.any(0)
             if self._alpha:
-                missing |= self._raster.read(self._alpha[0], window=window) == 0
+                missing |= self._raster.read(self._alpha[0], **part) == 0
             if self._has_mask_band:
-                missing |= self._raster.read_masks(self.bands[0], window=window) == 0
+                missing |= self._raster.read_masks(self.bands[0], **part) == 0
         image[:, missing] = np.nan
         return image
 

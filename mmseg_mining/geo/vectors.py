@@ -31,17 +31,23 @@ class Layer:
     features: gpd.GeoDataFrame
 
     @classmethod
-    def read(cls, source: PathLike, where: str | None = None) -> "Layer":
-        """Read `FILE` or `FILE::LAYER`, with an optional SQL condition on its fields."""
+    def read(cls, source: PathLike, where: str | None = None, preferred: str = "") -> "Layer":
+        """Read `FILE` or `FILE::LAYER`.
+
+        Args:
+            source: The file, and the layer if it has several.
+            where: An SQL condition on the fields.
+            preferred: The layer to take, if the file has it and none is named.
+        """
         name, _, layer = str(source).partition(LAYER_SEPARATOR)
-        features = _read_features(Path(name), layer, where)
+        features = _read_features(Path(name), layer, preferred, where)
         if features.crs is None or not (features.crs.is_geographic or features.crs.is_projected):
             raise InputError(
                 source,
                 "has no coordinate system, so it cannot be placed on the imagery.",
                 "Assign its CRS in a GIS; a Shapefile needs its .prj file beside it.",
             )
-        features.geometry = _repaired(features.geometry.to_numpy())
+        features.geometry = repaired(shapely.force_2d(features.geometry.to_numpy()))
         features = features[~shapely.is_missing(features.geometry) & ~features.is_empty]
         if features.crs.is_geographic and (np.abs(features.total_bounds[1::2]) > 90).any():
             raise InputError(
@@ -59,6 +65,15 @@ class Layer:
                 self.source, f"has no field '{name}'.", f"Give {option} one of: {', '.join(names)}."
             )
         return self.features[name]
+
+    def texts(self, field: str) -> gpd.pd.Series:
+        """A column as trimmed text, with blanks empty and whole numbers without '.0'."""
+        return self.features[field].convert_dtypes().astype("string").str.strip().fillna("")
+
+    def small_on_top(self, placed: gpd.GeoSeries) -> gpd.GeoSeries:
+        """Order the result of `on_grid` so that a pond shows inside a pit, in any order of rows."""
+        areas = shapely.area(self.features.geometry.to_numpy()[placed.index.to_numpy(int)])
+        return placed.iloc[np.argsort(-areas, kind="stable")]
 
     def require_polygons(self) -> "Layer":
         others = self.features.geom_type[shapely.area(self.features.geometry.to_numpy()) == 0]
@@ -79,7 +94,7 @@ class Layer:
         reach = grid.outline.buffer(margin + 2, join_style="mitre").segmentize(max(grid.shape) / 32)
         reach = reproject(grid.to_map(np.array([reach]), None), grid.crs, crs, grid.centre()[0])[0]
         if not np.isfinite(reach.bounds).all():
-            return gpd.GeoSeries([])
+            return gpd.GeoSeries([], index=np.empty(0, int))
         longest_edge = reach.length / 256
         if crs.is_geographic:
             turns = [shapely.affinity.translate(reach, 360 * turn) for turn in (-1, 0, 1)]
@@ -87,7 +102,7 @@ class Layer:
         # Cutting comes first: far-off vertices may have no place in the grid's projection.
         near = self.features.geometry.iloc[np.sort(self.features.sindex.query(reach, "intersects"))]
         cut = shapely.segmentize(shapely.intersection(near.to_numpy(), reach), longest_edge)
-        return gpd.GeoSeries(_repaired(grid.to_pixels(cut, crs)), index=near.index)
+        return gpd.GeoSeries(repaired(grid.to_pixels(cut, crs)), index=near.index)
 
     def buffered(self, metres: np.ndarray | float) -> "Layer":
         """Grow each feature by true ground metres."""
@@ -102,7 +117,7 @@ class Layer:
             chosen, local = (cell_of == index) & (metres != 0), equal_area_crs([(lon, lat)])
             grown = shapely.buffer(reproject(geometry[chosen], crs, local), metres[chosen])
             geometry[chosen] = reproject(grown, local, crs, near_longitude=lon)
-        return Layer(self.source, self.features.set_geometry(_repaired(geometry), crs=crs))
+        return Layer(self.source, self.features.set_geometry(repaired(geometry), crs=crs))
 
 
 def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
@@ -130,11 +145,20 @@ def touching_groups(polygons: np.ndarray, distance: float = 0) -> np.ndarray:
     return np.array([groups[index] for index in range(len(polygons))], int)
 
 
-def _repaired(geometry: np.ndarray) -> np.ndarray:
-    return shapely.make_valid(shapely.force_2d(geometry), method="structure", keep_collapsed=False)
+def repaired(geometry: np.ndarray) -> np.ndarray:
+    geometry, is_broken = geometry.copy(), ~shapely.is_valid(geometry)
+    geometry[is_broken] = shapely.make_valid(
+        geometry[is_broken], method="structure", keep_collapsed=False
+    )
+    return geometry
 
 
-def _layers_in(path: Path) -> dict[str, str]:
+def file_of(source: PathLike) -> Path:
+    """The file in `FILE::LAYER`."""
+    return Path(str(source).partition(LAYER_SEPARATOR)[0])
+
+
+def layers_in(path: Path) -> dict[str, str]:
     """The name of each layer of features, and what GDAL must open to read it."""
     sources = [str(path)]
     if path.suffix.lower() == ".zip":
@@ -150,11 +174,12 @@ def _layers_in(path: Path) -> dict[str, str]:
     }
 
 
-def _read_features(path: Path, layer: str, where: str | None) -> gpd.GeoDataFrame:
+def _read_features(path: Path, layer: str, preferred: str, where: str | None) -> gpd.GeoDataFrame:
     if not path.exists():
         raise InputError(path, "does not exist.", "Check the path.")
     try:
-        layers = _layers_in(path)
+        layers = layers_in(path)
+        layer = layer or (preferred if preferred in layers else "")
         if layer not in layers and (layer or len(layers) != 1):
             raise InputError(
                 path,

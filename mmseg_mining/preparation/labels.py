@@ -71,10 +71,7 @@ class VectorLabels:
 
     @contextmanager
     def open(self, source: Source) -> Iterator[ReadLabels]:
-        placed = place(self.layer, source)
-        # Small features go on top, so that a pond shows inside a pit in any order of rows.
-        areas = shapely.area(self.layer.features.geometry.to_numpy()[placed.index])
-        placed = placed.iloc[np.argsort(-areas, kind="stable")]
+        placed = self.layer.small_on_top(place(self.layer, source))
         yield lambda window: burn(placed, window, self._indices[placed.index])
 
     def objects(self, source: Source) -> gpd.GeoSeries:
@@ -170,8 +167,7 @@ def _can_align(mask: Grid, image: Grid) -> bool:
 
 def _classes_in_field(layer: Layer, field: str) -> tuple[list[str], np.ndarray]:
     """Background, then the field's values in order. 0 and 'background' are the background."""
-    values = layer.features[field].convert_dtypes()
-    names = values.astype("string").str.strip().fillna("")
+    names = layer.texts(field)
     if (names == "").any():
         raise InputError(
             layer.source,

@@ -37,6 +37,16 @@ class SyntheticScene:
         write_image(image_path, self.image, self.grid, "uint16", ["red", "green", "blue"])
         self.mines.to_file(mines_path)
 
+    def permits(self) -> gpd.GeoDataFrame:
+        """Made-up permits. Every third mine has outgrown its own, and every fourth has none."""
+        shapes = [
+            shapely.affinity.translate(mine.envelope.buffer(50).envelope, 130 * (number % 3 == 0))
+            for number, mine in enumerate(self.mines)
+            if number % 4 != 1
+        ]
+        names = [f"SYN-{number:02}" for number in range(1, len(shapes) + 1)]
+        return gpd.GeoDataFrame({"permit": names}, geometry=shapes, crs=self.mines.crs)
+
 
 def synthetic_scene(size: int, seed: int) -> SyntheticScene:
     random = np.random.default_rng(seed)

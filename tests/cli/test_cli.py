@@ -6,6 +6,7 @@ import pytest
 
 from mmseg_mining import apis
 from mmseg_mining.cli import build_parser, main
+from mmseg_mining.measurement.options import MeasureOptions
 from tests.helpers import TINY, three_sites
 
 
@@ -13,7 +14,10 @@ def test_every_option_reaches_its_function():
     commands = build_parser()._subparsers._group_actions[0].choices
     for name, parser in commands.items():
         options = {action.dest for action in parser._actions} - {"help", "local_rank"}
-        assert options == set(inspect.signature(getattr(apis, name)).parameters), name
+        parameters = set(inspect.signature(getattr(apis, name)).parameters) - {"on_scene"}
+        if "options" in parameters:
+            parameters ^= {"options", *inspect.signature(MeasureOptions).parameters}
+        assert options == parameters, name
 
 
 def test_prepare_prints_the_splits_and_needs_no_torch(tmp_path):

@@ -1,0 +1,206 @@
+"""Correcting a map's hectares with a sample that someone has checked."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from rasterio.windows import Window
+
+from mmseg_mining.errors import InputError, bullet_list
+from mmseg_mining.files import PathLike, scratch_folder, staged_file, write_json
+from mmseg_mining.geo.class_raster import ClassRaster, find_class
+from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
+from mmseg_mining.geo.projection import LON_LAT
+from mmseg_mining.geo.rasters import bounded_cache
+from mmseg_mining.geo.vectors import Layer
+from mmseg_mining.measurement.opening import class_raster_in
+from mmseg_mining.measurement.sampling import allocate, draw, estimate_areas, stratum_areas
+from mmseg_mining.report.pages import write_page
+from mmseg_mining.report.tables import write_csv
+
+FORMAT_VERSION = 1
+POINT_FORMATS = {
+    ".gpkg": {"VERSION": "1.2"},
+    ".geojson": {},
+    ".shp": {},
+}
+
+
+def sample(
+    source: PathLike,
+    out: PathLike,
+    *,
+    points: int = 500,
+    min_per_class: int = 50,
+    seed: int = 0,
+    value_map: str | None = None,
+    overwrite: bool = False,
+) -> gpd.GeoDataFrame:
+    """Draw stratified random points, with an empty field `reference` to fill in a GIS.
+
+    Args:
+        source: A class or change raster, or its result folder.
+        out: A .gpkg, .geojson or .shp file.
+        points: How many in all, shared among the classes by area.
+        min_per_class: No class gets fewer, unless it has fewer pixels.
+        seed: Draws another sample.
+        value_map: The class of each raster value, as in '0=0,255=1'.
+        overwrite: Replace `out`, with any checks that it holds.
+    """
+    out = Path(out)
+    if out.suffix.lower() not in POINT_FORMATS:
+        raise InputError(out, "has no known format.", f"End it in {', '.join(POINT_FORMATS)}.")
+    if out.exists() and not overwrite:
+        raise InputError(out, "exists, and may hold checks.", "Give another --out, or --overwrite.")
+    with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
+        counts = allocate(_strata(raster), points, min_per_class)
+        cols, rows, ids = draw(raster, counts, seed).T
+    names = {entry.id: entry.name for entry in raster.classes}
+    fields = {
+        "point": np.arange(1, len(ids) + 1),
+        "reference": "",
+        "map_class": [*map(names.get, ids)],
+    }
+    centres = raster.grid.to_map(shapely.points(cols + 0.5, rows + 0.5), None)
+    layer = gpd.GeoDataFrame(fields, geometry=centres, crs=raster.grid.crs)
+    if out.suffix.lower() == ".geojson":
+        layer = layer.to_crs(LON_LAT)
+    with scratch_folder(out) as stage:
+        layer.to_file(stage / out.name, dataset_options=POINT_FORMATS[out.suffix.lower()])
+        for part in stage.iterdir():
+            part.replace(out.with_name(part.name))
+    return layer
+
+
+def estimate(
+    source: PathLike,
+    points: PathLike,
+    out: PathLike,
+    *,
+    field: str = "reference",
+    skip_unchecked: bool = False,
+    value_map: str | None = None,
+) -> dict[str, Any]:
+    """Give error-adjusted hectares with 95 % intervals, and return what goes into `estimate.json`.
+
+    Args:
+        source: The raster that was sampled, or its result folder.
+        points: The sample, with each point's true class filled in.
+        out: The folder for `estimate.json`, `estimate.csv` and `estimate.html`.
+        field: The field of the true classes, as names or numbers.
+        skip_unchecked: Leave out the points with no class. That is sound if they were checked in
+            order, and not if the hard ones were passed over.
+        value_map: As it was given to `sample`.
+    """
+    layer = Layer.read(points)
+    layer.field(field, "--field")
+    with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
+        strata = _strata(raster)
+        mapped_ids = _mapped_classes(layer, raster)
+    counts = _error_matrix(layer, field, mapped_ids, raster, skip_unchecked)
+    mapped = np.array([strata.get(c.id, 0) for c in raster.classes]) / SQUARE_METRES_PER_HECTARE
+    if thin := [
+        c.name for c, a, n in zip(raster.classes, mapped, counts.sum(1), strict=True) if a and n < 2
+    ]:
+        raise InputError(
+            points,
+            f"has fewer than two checked points in: {', '.join(thin)}.",
+            "Check more points: each class on the map needs two for an interval, and 50 are usual.",
+        )
+
+    result = asdict(estimate_areas(mapped, counts))
+    overall = {key: result.pop(key) for key in ("overall_accuracy", "overall_margin")}
+    columns = {
+        "mapped_hectares": mapped,
+        "hectares": result.pop("area"),
+        "hectares_margin": result.pop("area_margin"),
+        **result,
+    }
+    rows = [
+        {"id": entry.id, "name": entry.name}
+        | {key: None if np.isnan(x[i]) else round(float(x[i]), 6) for key, x in columns.items()}
+        for i, entry in enumerate(raster.classes)
+    ]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "classes": rows,
+        **overall,
+        "counts": counts.tolist(),
+        "points": int(counts.sum()),
+        "points_file": Path(points).name,
+        "notes": _notes(rows, counts, len(layer.features)),
+    }
+    write_json(Path(out) / "estimate.json", summary)
+    with staged_file(Path(out) / "estimate.csv") as stage:
+        write_csv(stage, list(rows[0]), rows)
+    with staged_file(Path(out) / "estimate.html") as stage:
+        write_page(stage, "estimate.html", s=summary, subject=Path(source).name)
+    return summary
+
+
+def _strata(raster: ClassRaster) -> dict[int, float]:
+    raster.require_crs("sampling by area")
+    if not (areas := stratum_areas(raster)):
+        raise InputError(raster.path, "is nodata all over.", "Give a map with observed ground.")
+    return areas
+
+
+def _mapped_classes(layer: Layer, raster: ClassRaster) -> np.ndarray:
+    grid, features = raster.grid, layer.features
+    places = grid.to_pixels(shapely.centroid(features.geometry.to_numpy()), features.crs)
+    ids = np.full(len(places), IGNORE)
+    for index, (col, row) in enumerate(shapely.get_coordinates(places)):
+        if 0 <= col < grid.width and 0 <= row < grid.height:
+            ids[index] = raster.read(Window(int(col), int(row), 1, 1))[0, 0]
+    is_stray = ids == IGNORE
+    if "map_class" in features:
+        is_stray |= ids != [find_class(raster.classes, text) for text in layer.texts("map_class")]
+    if is_stray.any():
+        raise InputError(
+            layer.source,
+            f"has {is_stray.sum()} point(s) off {raster.path}, or on another class than they were "
+            "drawn for.",
+            "Give the raster that the sample was drawn from, and do not move the points.",
+        )
+    return ids
+
+
+def _error_matrix(
+    layer: Layer, field: str, mapped_ids: np.ndarray, raster: ClassRaster, skip_unchecked: bool
+) -> np.ndarray:
+    """Points by mapped class (rows) and true class, in the order of the raster's classes."""
+    texts, order = layer.texts(field), [entry.id for entry in raster.classes]
+    numbers = layer.texts("point") if "point" in layer.features else range(1, len(texts) + 1)
+    counts, problems = np.zeros((len(order), len(order)), int), []
+    for number, text, mapped in zip(numbers, texts, mapped_ids, strict=True):
+        if (true := find_class(raster.classes, text)) is not None:
+            counts[order.index(mapped), order.index(true)] += 1
+        elif text or not skip_unchecked:
+            problems.append(f"point {number}: {repr(text) if text else 'not checked'}")
+    if problems:
+        raise InputError(
+            layer.source,
+            f"has {len(problems)} point(s) with no known '{field}':{bullet_list(problems, 5)}",
+            f"Fill in one of {', '.join(f'{c.name} ({c.id})' for c in raster.classes)}. "
+            "If you checked in order and stopped early, add --skip-unchecked.",
+        )
+    return counts
+
+
+def _notes(rows: list[dict[str, Any]], counts: np.ndarray, drawn: int) -> list[str]:
+    notes = []
+    if skipped := drawn - counts.sum():
+        notes.append(f"{skipped} unchecked point(s) were left out.")
+    largest = int(np.argmax([row["mapped_hectares"] for row in rows]))
+    if len(rows) > 1 and counts[largest, largest] == counts[largest].sum():
+        # The "rule of three": no event in n trials bounds its rate by 3 / n, at 95 %.
+        unseen = rows[largest]["mapped_hectares"] * min(3 / counts[largest].sum(), 1)
+        notes.append(
+            f"No point in '{rows[largest]['name']}' was wrong, so the intervals allow nothing for "
+            f"land missed there. Up to {unseen:,.1f} ha could still be; more points narrow that."
+        )
+    return notes

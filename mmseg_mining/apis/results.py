@@ -1,0 +1,47 @@
+"""The step that `measure`, `change` and `predict` all end with: figures, tables and the report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.formats.result_folder import PERMITS, POLYGONS, REPORT
+from mmseg_mining.geo.canvas import Canvas
+from mmseg_mining.measurement.maps import Map
+from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.report.map_view import MapView
+from mmseg_mining.report.pages import write_page
+from mmseg_mining.report.tables import write_permits
+
+
+def add_figures(
+    summary: dict[str, Any],
+    the_map: Map,
+    options: MeasureOptions,
+    folder: Path,
+    counted: Sequence[int] | None = None,
+) -> Canvas:
+    """Measure a map into `summary` and the folder's GeoPackage, and return its picture."""
+    if not the_map.extent.area:
+        raise InputError(options.aoi, "does not overlap the map.", "Check its place and its CRS.")
+    result = options.survey(the_map, folder / POLYGONS, counted or options.counted(the_map.classes))
+    summary.update(result.figures, settings=options.settings, notes=_notes(the_map, result.figures))
+    return result.canvas
+
+
+def write_report(summary: Mapping[str, Any], canvas: Canvas, folder: Path) -> None:
+    if "permits" in summary:
+        write_permits(folder / PERMITS, summary)
+    view = MapView.of(canvas, summary)
+    write_page(folder / REPORT, "report.html", s=summary, view=view, subject=summary["subject"])
+
+
+def _notes(the_map: Map, figures: Mapping[str, Any]) -> list[str]:
+    notes = {
+        "The map has no coordinate system, so no hectares are given.": the_map.plane.crs is None,
+        "No ground was observed.": the_map.observed is not None and the_map.observed.is_empty,
+        "No permit overlaps this map, so all of its land is outside permits.": (
+            figures.get("permits") == []
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]

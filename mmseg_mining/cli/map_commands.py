@@ -1,0 +1,122 @@
+"""The commands that make and measure maps."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mmseg_mining.cli import map_output
+from mmseg_mining.cli.arguments import (
+    Commands,
+    add_command,
+    integers,
+    names,
+    non_negative_number,
+    positive_integer,
+    positive_number,
+    whole_number,
+)
+
+Add = Callable[..., Any]
+
+
+def add_predict(commands: Commands) -> None:
+    add = add_command(
+        commands, "predict", "Map scenes, and measure the maps.", map_output.print_prediction
+    )
+    commands.choices["predict"].set_defaults(on_scene=map_output.print_scene)
+    add("model", metavar="MODEL", help="a model.safetensors")
+    add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics or folders")
+    add("--out", required=True, metavar="DIR", help="each scene gets a folder in here")
+    add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")
+    add("--scale", type=positive_number, metavar="S", help="multiply the values by this")
+    add("--offset", type=float, metavar="O", help="then add this")
+    add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
+    add("--skip-range-check", action="store_true", help="accept values unlike the training data's")
+    add("--mask", metavar="RASTER|VECTOR", help="clouds, or other ground that was not observed")
+    add("--mask-values", type=integers, metavar="3,8,9", help="the values that hide the ground")
+    add("--tta", action="store_true", help="average over flips and turns (8 times the work)")
+    add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
+    add("--overlap", type=whole_number, metavar="PIXELS", help="default: a quarter of the window")
+    add("--batch-size", type=positive_integer, metavar="N", help="windows at a time (default: 4)")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--overwrite", action="store_true", help="redo finished scenes, and replace edited files")
+    _add_measure_options(add)
+
+
+def add_measure(commands: Commands) -> None:
+    add = add_command(
+        commands, "measure", "Polygons, hectares and a report for a map.", map_output.print_summary
+    )
+    add("source", metavar="CLASS_RASTER|VECTOR", help="a class raster, result folder or polygons")
+    _add_result_options(add)
+    add("--image", metavar="SCENE", help="the imagery to show in the report")
+    add("--bands", type=integers, metavar="3,2,1", help="its bands, red first")
+    add("--class-field", metavar="F", help="the field of each polygon's class (default: class)")
+    _add_measure_options(add)
+
+
+def add_change(commands: Commands) -> None:
+    add = add_command(
+        commands, "change", "Land gained and lost between two dates.", map_output.print_summary
+    )
+    add("before", metavar="BEFORE", help="the earlier class raster or result folder")
+    add("after", metavar="AFTER", help="the later one")
+    _add_result_options(add)
+    add(
+        "--edge-tolerance",
+        type=non_negative_number,
+        metavar="M",
+        help="change this narrow along an edge is misregistration (default: one pixel)",
+    )
+    _add_measure_options(add)
+
+
+def add_sample(commands: Commands) -> None:
+    add = add_command(
+        commands, "sample", "Draw random points to check in a GIS.", map_output.print_sample
+    )
+    add("source", metavar="CLASS_RASTER", help="a class or change raster, or its result folder")
+    add("--out", required=True, metavar="POINTS", help="a .gpkg, .geojson or .shp file")
+    add("--points", type=positive_integer, metavar="N", help="in all (default: 500)")
+    add("--min-per-class", type=positive_integer, metavar="N", help="default: 50")
+    add("--seed", type=whole_number, metavar="N", help="draw another sample")
+    add("--overwrite", action="store_true", help="replace the file, with any checks in it")
+    _add_value_map(add)
+
+
+def add_estimate(commands: Commands) -> None:
+    add = add_command(
+        commands,
+        "estimate",
+        "Error-adjusted hectares from checked points.",
+        map_output.print_estimate,
+    )
+    add("source", metavar="CLASS_RASTER", help="the raster that was sampled")
+    add("points", metavar="POINTS", help="the sample, with its true classes filled in")
+    add("--out", required=True, metavar="DIR", help="for estimate.html, .csv and .json")
+    add("--field", metavar="F", help="the field of the true classes (default: reference)")
+    add("--skip-unchecked", action="store_true", help="leave out the points with no class")
+    _add_value_map(add)
+
+
+def _add_value_map(add: Add) -> None:
+    add("--value-map", metavar="0=0,255=1", help="the class of each raster value")
+
+
+def _add_result_options(add: Add) -> None:
+    add("--out", required=True, metavar="DIR", help="the folder for the results")
+    add("--overwrite", action="store_true", help="replace its files even if they were edited")
+    _add_value_map(add)
+
+
+def _add_measure_options(add: Add) -> None:
+    add("--aoi", metavar="VECTOR", help="measure only this ground")
+    add("--min-area", type=non_negative_number, metavar="HA", help="drop smaller polygons")
+    add(
+        "--disturbed", type=names, metavar="A,B", help="the classes that count (default: all but 0)"
+    )
+    add("--permits", metavar="VECTOR", help="polygons of the permits")
+    add("--permit-field", metavar="F", help="the field that names each permit")
+    add("--permit-where", metavar="SQL", help="a filter, such as \"status = 'active'\"")
+    add("--permit-buffer", type=non_negative_number, metavar="M", help="count this near as inside")
+    add("--labels", metavar="VECTOR|RASTER", help="a reference to score the map against")
+    add("--label-field", metavar="F", help="the field of each reference polygon's class")

@@ -1,0 +1,76 @@
+"""The flat, equal-area surface on which everything is measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+from rasterio.windows import Window
+from scipy.interpolate import make_interp_spline
+
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.projection import LON_LAT, apply_affine, equal_area_crs, reproject
+from mmseg_mining.geo.vectors import repaired
+
+SQUARE_METRES_PER_HECTARE = 10_000
+# An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
+LONGEST_EDGE = 100
+METRES_PER_DEGREE = 111_000
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Metres in a Lambert azimuthal projection centred on the work, with north up.
+
+    A map with no CRS gets a plane with none: its units are pixels, and it has no hectares.
+    """
+
+    crs: pyproj.CRS | None
+    longitude: float = 0
+
+    @classmethod
+    def around(cls, centres: Sequence[tuple[float, float]]) -> "Plane":
+        return cls(equal_area_crs(centres), centres[0][0])
+
+    @classmethod
+    def of_grids(cls, grids: Sequence[Grid]) -> "Plane":
+        return cls.around([grid.centre() for grid in grids]) if grids[0].crs else cls(None)
+
+    def from_pixels(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:
+        pixel_size = grid.pixel_size()
+        if self.crs is None or pixel_size is None:
+            return apply_affine(geometry, Affine.scale(1, -1))
+        dense = shapely.segmentize(geometry, max(1, LONGEST_EDGE / pixel_size))
+        return repaired(grid.to_map(dense, self.crs))
+
+    def outline(self, grid: Grid) -> shapely.Geometry:
+        return self.from_pixels(np.array([grid.outline]), grid)[0]
+
+    def from_crs(self, geometry: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
+        unit = METRES_PER_DEGREE if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+        return repaired(reproject(shapely.segmentize(geometry, LONGEST_EDGE / unit), crs, self.crs))
+
+    def to_crs(self, geometry: np.ndarray, crs: Any) -> np.ndarray:
+        return repaired(reproject(geometry, self.crs, crs, near_longitude=self.longitude))
+
+    def lon_lat(self, points: np.ndarray) -> np.ndarray:
+        """The coordinates of all the vertices, (n, 2)."""
+        return shapely.get_coordinates(reproject(points, self.crs, LON_LAT))
+
+    def hectares(self, area: float | None) -> float | None:
+        if area is None or self.crs is None:
+            return None
+        return round(max(float(area), 0) / SQUARE_METRES_PER_HECTARE, 6)
+
+    def pixel_areas(self, grid: Grid, window: Window) -> np.ndarray:
+        """Each pixel's square metres, (H, W): exact on a lattice, and smooth in between."""
+        (top, bottom), (left, right) = window.toranges()
+        rows, cols = np.linspace(top, bottom, 5), np.linspace(left, right, 5)
+        y, x = np.meshgrid(rows, cols, indexing="ij")
+        areas = shapely.area(grid.to_map(shapely.box(x - 0.5, y - 0.5, x + 0.5, y + 0.5), self.crs))
+        down = make_interp_spline(rows, np.eye(5))(np.arange(top, bottom) + 0.5)
+        across = make_interp_spline(cols, np.eye(5))(np.arange(left, right) + 0.5)
+        return down @ areas @ across.T

@@ -1,0 +1,154 @@
+"""Mapping one scene: its class and probability rasters, on its own grid."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyproj
+from rasterio.windows import Window
+
+from mmseg_mining.background import consume_behind
+from mmseg_mining.errors import InputError
+from mmseg_mining.formats.result_folder import CLASSES, PROBABILITY
+from mmseg_mining.geo.blending import Read, Windowing, blend
+from mmseg_mining.geo.class_raster import creating_class_raster, creating_cog, numbered_classes
+from mmseg_mining.geo.grid import Grid, blocks
+from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.rasters import create_geotiff
+from mmseg_mining.geo.resampling import resample
+from mmseg_mining.geo.scene import Scene
+from mmseg_mining.inference.clouds import CloudMask
+from mmseg_mining.inference.fitting import bands_for, require_value_range
+from mmseg_mining.inference.network import Network
+from mmseg_mining.progress import progress_bar
+
+Part = tuple[Window, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """A network and how scenes are fed to it. The options are those of `apis.predict`."""
+
+    network: Network
+    bands: Sequence[int] | None
+    scale: float
+    offset: float
+    nodata: float | None
+    skip_range_check: bool
+    clouds: CloudMask | None
+    window: int | None
+    overlap: int | None
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        if self.overlap is not None and not 0 <= self.overlap < self.window_size:
+            raise InputError(
+                f"--overlap {self.overlap}",
+                f"does not fit windows of {self.window_size} pixels.",
+                "Give a smaller overlap.",
+            )
+
+    @property
+    def window_size(self) -> int:
+        return self._rounded_up(self.window or self.network.card.window)
+
+    def map_scene(self, path: Path, folder: Path) -> dict:
+        """Write the two rasters into `folder`, and return what the report says of the scene."""
+        imagery = self.network.card.imagery
+        bands = bands_for(path, imagery, self.bands)
+        with ExitStack() as stack:
+            scene = stack.enter_context(Scene(path, bands, self.nodata, imagery.pixel_size))
+            if not self.skip_range_check:
+                require_value_range(scene, imagery, self.scale, self.offset)
+            native, read = scene.native_grid, self._reader(scene, stack)
+            if scene.grid == native:
+                parts = self._blended(read, native, path)
+            else:
+                parts = self._resampled(read, scene, folder)
+            self._write(parts, scene, folder)
+        return {
+            "path": str(path.resolve()),
+            "bands": bands,
+            "nodata": self.nodata,
+            "size": [native.width, native.height],
+            "crs": native.crs and pyproj.CRS(native.crs).name,
+            "pixel_size": native.pixel_size(),
+            "resampled": scene.grid != native,
+        }
+
+    def _reader(self, scene: Scene, stack: ExitStack) -> Read:
+        """Reads the scene's own grid in the model's units, with NaN under the clouds too."""
+        hidden = self.clouds and stack.enter_context(
+            self.clouds.open(scene.path, scene.native_grid)
+        )
+
+        def read(window: Window) -> np.ndarray:
+            image = scene.read_native(window)
+            if (self.scale, self.offset) != (1, 0):
+                image = image * np.float32(self.scale) + np.float32(self.offset)
+            if hidden:
+                image[:, hidden(window)] = np.nan
+            return image
+
+        return read
+
+    def _blended(self, read: Read, grid: Grid, path: Path) -> Iterator[Part]:
+        size = min(self.window_size, self._rounded_up(max(grid.shape)))
+        overlap = size // 4 if self.overlap is None else min(self.overlap, size - 1)
+        windowing, classes = Windowing(size, overlap, self.batch_size), self.network.card.classes
+        with progress_bar(path.name, grid.height * grid.width) as advance:
+            for window, part in blend(read, self.network, grid.shape, len(classes), windowing):
+                advance(window.height * window.width)
+                yield window, part
+
+    def _resampled(self, read: Read, scene: Scene, folder: Path) -> Iterator[Part]:
+        """Map at the model's pixel size into a draft, and bring that back to the scene's grid."""
+        native, grid, draft = scene.native_grid, scene.grid, folder / "draft-resampled.tif"
+        layout = {"tiled": True, "compress": "none", "bigtiff": "if_safer"}
+        with create_geotiff(
+            draft, grid, len(self.network.card.classes), "float32", **layout
+        ) as raster:
+            for window, part in self._blended(
+                lambda window: resample(read, native, grid, window), grid, scene.path
+            ):
+                raster.write(part, window=window)
+            for block in blocks(native.whole, 1024):
+                part = resample(lambda window: raster.read(window=window), grid, native, block)
+                part[:, np.isnan(read(block)[0])] = np.nan
+                yield block, part
+        draft.unlink()
+
+    def _write(self, parts: Iterable[Part], scene: Scene, folder: Path) -> None:
+        card, grid = self.network.card, scene.native_grid
+        classes = numbered_classes(card.classes, card.palette)
+        with (
+            creating_class_raster(folder / CLASSES, grid, classes) as class_raster,
+            creating_cog(folder / PROBABILITY, grid, len(classes), "average") as probability,
+        ):
+            probability.descriptions = card.classes
+            probability.units = ["%"] * len(classes)
+            if grid.transform.is_identity and scene.control_points[0]:
+                class_raster.gcps = probability.gcps = scene.control_points
+
+            def write(part: Part) -> None:
+                window, chances = part
+                missing = np.isnan(chances[0])
+                percent = np.where(missing, IGNORE, chances * 100 + 0.5).astype(np.uint8)
+                class_raster.write(np.where(missing, IGNORE, _likeliest(chances)), 1, window=window)
+                probability.write(percent, window=window)
+
+            consume_behind(parts, write)
+
+    def _rounded_up(self, size: int) -> int:
+        return size + -size % self.network.size_divisor
+
+
+def _likeliest(chances: np.ndarray) -> np.ndarray:
+    """`argmax(0)` as 8-bit. NumPy's own is slow along a short first axis."""
+    ids, best = np.zeros(chances.shape[1:], np.uint8), chances[0]
+    for index in range(1, len(chances)):
+        np.putmask(ids, chances[index] > best, index)
+        best = np.maximum(best, chances[index])
+    return ids

@@ -1,0 +1,1 @@
+"""From a map to hectares: by class, by permit, against a reference, and between dates."""

@@ -1,0 +1,132 @@
+"""The report's map: pictures and shapes on one canvas, ready to be put in a page."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from PIL import Image
+from scipy import ndimage
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.geo.canvas import Canvas
+from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.pictures import to_picture
+from mmseg_mining.geo.scene import Scene
+from mmseg_mining.geo.vectors import polygon_parts
+
+PAPER = (244, 243, 240)
+UNOBSERVED = (110, 115, 122)
+MOST_LABELS = 25
+
+
+@dataclass(frozen=True)
+class MapView:
+    """Coordinates are the canvas's pixels, and pictures are data URLs.
+
+    Attributes:
+        permits: For each, its name, its outline as an SVG path, and where its label goes, if any.
+        scale_bar: Its length in pixels and its label, if the map has a scale.
+    """
+
+    width: int
+    height: int
+    imagery: str | None
+    earlier_imagery: str | None
+    overlay: str
+    extent: str
+    permits: list[dict[str, Any]]
+    markers: list[tuple[float, float]]
+    scale_bar: tuple[float, str] | None
+
+    @classmethod
+    def of(cls, canvas: Canvas, summary: Mapping[str, Any]) -> "MapView":
+        height, width = canvas.ids.shape
+        origin, frame = summary["origin"], shapely.box(0, 0, width, height)
+        permits = []
+        for name, shape in canvas.outlines:
+            shown = canvas.to_pixels(shape).intersection(frame.buffer(20))
+            has_label = len(canvas.outlines) <= MOST_LABELS and shown.area > width**2 / 400
+            # Towards the top, where it hides less of the mine.
+            top = shown.intersection(frame).buffer(-width / 60)
+            label = None
+            if has_label and not top.is_empty:
+                left, upper, right, _ = top.bounds
+                label = (
+                    top.intersection(shapely.box(left, upper, right, upper + width / 50))
+                    .point_on_surface()
+                    .coords[0]
+                )
+            permits.append({"name": name, "path": _svg_path(shown), "label": label})
+        return cls(
+            width,
+            height,
+            _imagery(canvas, origin.get("scenes", [])),
+            _imagery(canvas, origin.get("earlier_scenes", [])),
+            _overlay(canvas, summary["classes"]),
+            _svg_path(canvas.to_pixels(canvas.extent)),
+            permits,
+            [canvas.to_pixels(point).coords[0] for point in canvas.markers],
+            _scale_bar(canvas),
+        )
+
+
+def _imagery(canvas: Canvas, scenes: Sequence[Mapping[str, Any]]) -> str | None:
+    """The first scene lies on top, as it does in the figures."""
+    mosaic = None
+    for entry in scenes:
+        if not Path(entry["path"]).is_file():
+            continue  # moved since it was mapped: the report does without it
+        with Scene(entry["path"], entry.get("bands"), entry.get("nodata")) as scene:
+            if bool(scene.grid.crs) != bool(canvas.plane.crs):
+                raise InputError(
+                    scene.path,
+                    "cannot be laid under the map: one of them has no coordinate system.",
+                    "Give --image the scene that the map was made from.",
+                )
+            image = canvas.image_of(scene)
+        mosaic = image if mosaic is None else np.where(np.isnan(mosaic), image, mosaic)
+    if mosaic is None:
+        return None
+    picture = to_picture(mosaic)
+    picture[np.isnan(mosaic[0])] = PAPER
+    return _data_url(Image.fromarray(picture), "jpeg", quality=85)
+
+
+def _overlay(canvas: Canvas, classes: Sequence[Mapping[str, Any]]) -> str:
+    ids, colours = canvas.ids, np.zeros((IGNORE + 1, 4), np.uint8)
+    for entry in classes:
+        colours[entry["id"]] = (*entry["colour"], 100 * (entry["id"] > 0))
+    colours[IGNORE] = (*UNOBSERVED, 190)
+    rgba = colours[ids]
+    is_edge = (ndimage.morphological_gradient(ids, size=3) > 0) & (ids > 0) & (ids < IGNORE)
+    rgba[is_edge, 3] = 255
+    return _data_url(Image.fromarray(rgba), "png", compress_level=3)
+
+
+def _data_url(picture: Image.Image, kind: str, **options: Any) -> str:
+    content = io.BytesIO()
+    picture.save(content, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _svg_path(shape: shapely.Geometry) -> str:
+    rings = shapely.get_rings(polygon_parts(shape.simplify(0.3)))
+    return "".join(f"M{' '.join(f'{x:.1f},{y:.1f}' for x, y in ring.coords)}Z" for ring in rings)
+
+
+def _scale_bar(canvas: Canvas) -> tuple[float, str] | None:
+    if canvas.plane.crs is None:
+        return None
+    longest = canvas.ids.shape[1] * canvas.pixel_size / 4
+    decade = 10 ** math.floor(math.log10(longest))
+    metres = max(step * decade for step in (1, 2, 5) if step * decade <= longest)
+    return (
+        metres / canvas.pixel_size,
+        f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m",
+    )
