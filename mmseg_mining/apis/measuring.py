@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def measure(
     if image:
         origin["scenes"] = [{"path": str(find_rasters(image)[0].resolve()), "bands": bands}]
     if earlier.get("kind") == "change" and not settings.disturbed:
-        settings = MeasureOptions(**options | {"disturbed": ["stable", "gained"]})
+        settings = replace(settings, disturbed=["stable", "gained"])
 
     with ExitStack() as stack:
         stack.enter_context(bounded_cache())

@@ -1,6 +1,7 @@
 """A small north-up picture of the plane, for a map of any size."""
 
 import numpy as np
+import pyproj
 import shapely
 from affine import Affine
 from rasterio.enums import Resampling
@@ -64,7 +65,7 @@ class Canvas:
         source, crs, own_crs = small.transform, grid.crs, self.plane.crs
         if crs is None or own_crs is None:  # the plane is the scene's pixels, upside down
             source = Affine.scale(grid.width / small.width, -grid.height / small.height)
-            crs = own_crs = "EPSG:3857"
+            crs = own_crs = pyproj.CRS(3857)
         image = np.full((len(preview), *self.ids.shape), np.nan, np.float32)
         reproject(
             preview,

@@ -1,5 +1,6 @@
 """Finding, opening and writing raster files."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ def rasters_in(folder: Path) -> list[Path]:
 def find_rasters(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     """Expand files and folders to raster files, each once."""
     found: dict[Path, Path] = {}
-    for path in map(Path, paths if isinstance(paths, list | tuple) else [paths]):  # type: ignore[list-item]
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise InputError(path, "does not exist.", "Check the path.")
         rasters = rasters_in(path) if path.is_dir() else [path]

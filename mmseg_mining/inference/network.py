@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from mmengine.device import get_device
 from torch import Tensor
 
 from mmseg_mining.engine.networks import load_model
@@ -23,10 +22,10 @@ class Network:
 
     def __init__(self, path: Path, device: str | None = None, tta: bool = False) -> None:
         model, self.card = load_model(path)
-        if device is None and (device := get_device()) == "cuda":
+        if device is None and torch.cuda.is_available():
             device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
         try:
-            self._device = torch.device(device)
+            self._device = torch.device(device or "cpu")
             self._model = model.to(self._device)
         except (RuntimeError, AssertionError) as error:
             raise InputError(

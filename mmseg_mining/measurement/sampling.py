@@ -29,7 +29,8 @@ def stratum_areas(raster: ClassRaster) -> dict[int, float]:
 
 def allocate(areas: Mapping[int, float], total: int, minimum: int) -> dict[int, int]:
     """Points in proportion to area, after each rare class has had its minimum."""
-    counts, shared = {}, dict(areas)
+    counts: dict[int, int] = {}
+    shared = dict(areas)
     for index in sorted(areas, key=areas.__getitem__):
         share = shared[index] / sum(shared.values())
         counts[index] = max(minimum, round(share * (total - sum(counts.values()))))

@@ -108,7 +108,8 @@ def scan_routes(
     backend = backend or ("cpu" if fits_kernel else "portable")
     if backend == "cpu" and not fits_kernel:
         raise ValueError(f"the 'cpu' back end cannot scan {u.dtype} on {u.device}")
-    return BACKENDS[backend](*(tensor.to(dtype) for tensor in (u, dt, A, B, C)), routes)
+    u, dt, A, B, C = (tensor.to(dtype) for tensor in (u, dt, A, B, C))
+    return BACKENDS[backend](u, dt, A, B, C, routes)
 
 
 def _state_dtype(u: Tensor) -> torch.dtype:

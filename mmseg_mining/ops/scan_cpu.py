@@ -69,8 +69,7 @@ def _launch(kernel: Any, *tensors: Tensor) -> None:
     kernel(*(tensor.detach().numpy() for tensor in tensors))
 
 
-@intrinsic
-def _exp2(typing_context: Any, x: Any) -> Any:
+def _define_exp2(typing_context: Any, x: Any) -> Any:
     """2**x within 3e-7, in instructions that vectorise: libm's call would not."""
     # A minimax fit to (2**f - 1) / f on [-0.5, 0.5], highest power first.
     coefficients = (1.3264727e-3, 9.6715129e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1, 1.0)
@@ -93,6 +92,9 @@ def _exp2(typing_context: Any, x: Any) -> Any:
         return builder.fmul(value, scale, flags=exact)
 
     return numba.float32(numba.float32), generate
+
+
+_exp2: Any = intrinsic(_define_exp2)
 
 
 @numba.njit(**_OPTIONS)

@@ -14,8 +14,8 @@ def dwt(x: Tensor, wavelet: str = "haar") -> tuple[Tensor, Tensor]:
     # ptwt takes no half precision, and autocast would hand it some.
     with torch.autocast(x.device.type, enabled=False):
         even = F.pad(x.float(), (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), mode="replicate")
-        low, high = ptwt.wavedec2(even.contiguous(), wavelet, level=1, mode="constant")
-    return low.to(x.dtype), torch.stack(tuple(high), dim=1).to(x.dtype)
+        bands = ptwt.wavedec2(even.contiguous(), wavelet, level=1, mode="constant")
+    return bands[0].to(x.dtype), torch.stack(tuple(bands[1]), dim=1).to(x.dtype)
 
 
 def idwt(low: Tensor, high: Tensor, size: tuple[int, ...], wavelet: str = "haar") -> Tensor:

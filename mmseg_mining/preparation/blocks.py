@@ -69,8 +69,8 @@ class _Plan:
             numbers += list(mines)
         self.ground = shapely.union_all(grounds)
         self.foreground = polygon_parts(shapely.union_all(parts))
-        mines = [] if cut_objects else _whole_mines(np.array(parts, object), numbers)
-        self.mines = np.array([mine for mine in mines if not _is_network(mine)], object)
+        wholes = [] if cut_objects else _whole_mines(np.array(parts, object), numbers)
+        self.mines = np.array([mine for mine in wholes if not _is_network(mine)], object)
 
 
 class _Board:

@@ -67,7 +67,7 @@ class VectorLabels:
         if class_field:
             self.classes, self._indices = _classes_in_field(layer, class_field)
         # Features that touch are one mine.
-        self._mines = touching_groups(np.where(self._indices > 0, layer.features.geometry, None))
+        self._mines = touching_groups(layer.features.geometry.where(self._indices > 0).to_numpy())
 
     @contextmanager
     def open(self, source: Source) -> Iterator[ReadLabels]:
