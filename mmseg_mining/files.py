@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import shutil
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,23 +56,6 @@ def staged_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.rename(scratch / "old")
         (scratch / "new").rename(path)
-
-
-@contextmanager
-def unpacked(source: Path, beside: Path) -> Iterator[Path]:
-    """Yield a folder as it is, or a zip file's content in a temporary folder next to `beside`."""
-    if source.is_dir():
-        yield source
-        return
-    with scratch_folder(beside.resolve().with_name(f"{beside.name}.zip")) as folder:
-        try:
-            with zipfile.ZipFile(source) as archive:
-                archive.extractall(folder)  # it keeps every member inside the folder
-        except zipfile.BadZipFile as error:
-            raise InputError(
-                source, f"is not a whole zip file ({error}).", "Unpack it, and give the folder."
-            ) from error
-        yield folder
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mmseg_mining import apis
-from tests.helpers import TINY, three_sites
+from tests.helpers import TINY, three_sites, tiny_mplnet
 
 
 @pytest.fixture(autouse=True)
@@ -24,10 +24,12 @@ def registered():
 
 @pytest.fixture(scope="session")
 def dataset(tmp_path_factory):
-    """Four 16-bit bands, in a path with a space and Chinese characters."""
+    """Four 16-bit bands, and two of them again as a second modality, in an awkward path."""
     folder = tmp_path_factory.mktemp("data") / "矿区 data"
     images, mines = three_sites(folder, bands=4)
-    apis.prepare(images, mines, folder / "tiles", tile=32, val=["b.*"], test=["c.*"])
+    apis.prepare(
+        images, mines, folder / "tiles", aux_bands=[4, 2], tile=32, val=["b.*"], test=["c.*"]
+    )
     return folder / "tiles"
 
 
@@ -35,3 +37,11 @@ def dataset(tmp_path_factory):
 def model_file(dataset, tmp_path_factory):
     options = {"train_cfg.max_iters": 60, "default_hooks.checkpoint.interval": 30}
     return apis.train(TINY, dataset, tmp_path_factory.mktemp("run"), cfg_options=options)
+
+
+@pytest.fixture(scope="session")
+def teacher_file(dataset, tmp_path_factory):
+    options = tiny_mplnet(steps=30)
+    return apis.train(
+        "mplnet_teacher_quick", dataset, tmp_path_factory.mktemp("teacher"), cfg_options=options
+    )

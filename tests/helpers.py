@@ -102,3 +102,20 @@ def hectares(pixels):
 def read_band(path, band=1):
     with rasterio.open(path) as raster:
         return raster.read(band)
+
+
+def tiny_mplnet(steps=2):
+    """Options that shrink either of MPLNet's quick configs."""
+    return {
+        "model.backbone.model_name": "test_resnet",
+        "model.backbone.pretrained": False,
+        "train_dataloader.batch_size": 2,
+        "train_cfg.max_iters": steps,
+        "param_scheduler.0.end": 2,
+        "optim_wrapper.optimizer.lr": 1e-2,
+        **{f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")},
+    }
+
+
+def tiny_student(steps=2):
+    return tiny_mplnet(steps) | {"model.decode_head.in_channels": [32, 32, 48, 192, 96]}

@@ -15,8 +15,9 @@ def test_every_config_builds(name):
     cfg = apis.load_config(name)
     assert "mmseg_mining.register" in cfg.custom_imports.imports
     model = MODELS.build(type(cfg.model)(inference_config(cfg.model))).eval()
+    image = torch.randn(1, 3 + getattr(model.backbone, "aux_channels", 0), 32, 32)
     with torch.no_grad():
-        assert model.predict(torch.randn(1, 3, 32, 32))[0].seg_logits.data.shape == (2, 32, 32)
+        assert model.predict(image)[0].seg_logits.data.shape == (model.num_classes, 32, 32)
 
 
 def test_the_papers_recipe():
@@ -26,8 +27,16 @@ def test_the_papers_recipe():
     assert (cfg.train_cfg.max_iters, cfg.train_cfg.val_interval) == (56_000, 4_000)
 
 
+@pytest.mark.parametrize("dataset", ["tvrsi", "vaihingen", "potsdam"])
+def test_mplnets_stages_fit_each_other_and_have_the_papers_optimiser(dataset):
+    teacher, student = (apis.load_config(f"mplnet_{stage}{dataset}") for stage in ("teacher_", ""))
+    assert student.model.teacher_channels == teacher.model.backbone.out_channels
+    sgd = {"type": "SGD", "lr": 5e-4, "momentum": 0.9, "weight_decay": 1e-4}
+    assert teacher.optim_wrapper.optimizer == student.optim_wrapper.optimizer == sgd
+
+
 def test_the_ablations_are_the_eight_combinations():
-    models = [apis.load_config(name).model for name in shipped_configs() if "ablation" in name]
+    models = [apis.load_config(name).model for name in shipped_configs() if "swdf_ablation" in name]
     rows = {(m.neck.use_wmfe, m.neck.use_dfaf, m.decode_head.use_pmff) for m in models}
     assert len(rows) == len(models) == 8
 

@@ -12,7 +12,7 @@ import pytest
 
 from mmseg_mining import apis
 from tests.helpers import ROOT, TINY, three_sites
-from tests.preparation.test_fjmine import download
+from tests.preparation.test_tiled_benchmarks import download
 
 MMSEG_TOOLS = Path(mmseg.__file__).parent / ".mim/tools"
 

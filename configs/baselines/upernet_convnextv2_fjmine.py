@@ -2,11 +2,6 @@
 _base_ = [
     "../_base_/models/upernet_convnextv2.py",
     "../_base_/datasets/fjmine.py",
-    "../_base_/schedules/adamw_56k.py",
+    "../_base_/schedules/convnext_56k.py",
     "../_base_/default_runtime.py",
 ]
-
-optim_wrapper = dict(
-    constructor="LearningRateDecayOptimizerConstructor",
-    paramwise_cfg=dict(_delete_=True, decay_rate=0.9, decay_type="stage_wise", num_layers=6),
-)

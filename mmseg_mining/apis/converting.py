@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike, unpacked
+from mmseg_mining.files import PathLike
 from mmseg_mining.formats.dataset_folder import Manifest
-from mmseg_mining.preparation.converters import CONVERTERS
+from mmseg_mining.preparation.converters import BENCHMARKS
 from mmseg_mining.preparation.writer import require_free
 
 
@@ -13,14 +13,13 @@ def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = Fal
     """Convert a benchmark, keeping its published splits.
 
     Args:
-        name: Which benchmark: 'fjmine'.
-        source: The download, as a folder or a zip file.
+        name: Which benchmark: 'fjmine', 'tvrsi', 'vaihingen' or 'potsdam'.
+        source: The download, as a zip file, or a folder of files or zip files.
         out: The dataset folder to make.
         overwrite: Replace an existing dataset in `out`.
     """
-    if name not in CONVERTERS:
-        raise InputError(name, "is not a known benchmark.", f"Choose from {', '.join(CONVERTERS)}.")
+    if name not in BENCHMARKS:
+        raise InputError(name, "is not a known benchmark.", f"Choose from {', '.join(BENCHMARKS)}.")
     source, out = Path(source), Path(out)
     require_free(out, overwrite, [source])
-    with unpacked(source, beside=out) as folder:
-        return CONVERTERS[name](folder, out)
+    return BENCHMARKS[name].convert(source, out)

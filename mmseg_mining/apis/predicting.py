@@ -69,6 +69,7 @@ def predict(
     out: PathLike,
     *,
     bands: Sequence[int] | None = None,
+    aux: PathLike | Sequence[PathLike] | None = None,
     scale: float = 1,
     offset: float = 0,
     nodata: float | None = None,
@@ -91,6 +92,7 @@ def predict(
         scenes: Raster files, VRT mosaics, or folders of them.
         out: Each scene gets a folder in here. A batch's combined results go in here itself.
         bands: The scenes' band numbers, in the model's order. By default they are matched.
+        aux: The second modality, if the model is an MPLNet teacher. A student needs none.
         scale: Values are multiplied by this, to bring them to the model's units.
         offset: And then this is added.
         nodata: The scenes' fill value, if their files do not declare it.
@@ -108,12 +110,23 @@ def predict(
     """
     model, out, measuring = Path(model), Path(out), MeasureOptions(**options)
     layers = [*measuring.files, *([file_of(mask)] if mask else [])]
-    paths = _scenes_in(scenes, layers)
+    aux_rasters = find_rasters(aux) if aux else []
+    paths = _scenes_in(scenes, [*layers, *aux_rasters])
     network = Network(model, device, tta)
     measuring.counted(numbered_classes(network.card.classes))
     clouds = CloudMask(mask, mask_values) if mask else None
     mapper = Mapper(
-        network, bands, scale, offset, nodata, skip_range_check, clouds, window, overlap, batch_size
+        network,
+        bands,
+        aux_rasters,
+        scale,
+        offset,
+        nodata,
+        skip_range_check,
+        clouds,
+        window,
+        overlap,
+        batch_size,
     )
     paths = _overlapping(paths, measuring, clouds)
 
@@ -170,7 +183,7 @@ class _Job:
     overwrite: bool
 
     def run(self, scene: Path, folder: Path) -> SceneResult:
-        digest = fingerprint([scene], self.digest)
+        digest = fingerprint([scene, self.mapper.aux_of(scene)], self.digest)
         if is_done(folder, digest) and not self.overwrite:
             return SceneResult(scene, folder, "skipped", read_summary(folder))
         self.measuring.require_applicable(scene, read_grid(scene))

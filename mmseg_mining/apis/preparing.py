@@ -13,7 +13,7 @@ from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, ras
 from mmseg_mining.geo.vectors import Layer
 from mmseg_mining.preparation.labels import Labels, MaskLabels, VectorLabels
 from mmseg_mining.preparation.sites import find_sites
-from mmseg_mining.preparation.sources import survey_sources
+from mmseg_mining.preparation.sources import survey_sources, with_second_modality
 from mmseg_mining.preparation.splits import parse_shares, split_sites
 from mmseg_mining.preparation.writer import DatasetWriter, require_free
 
@@ -25,6 +25,9 @@ def prepare(
     *,
     aoi: PathLike | None = None,
     bands: Sequence[int] | None = None,
+    aux: PathLike | Sequence[PathLike] | None = None,
+    aux_bands: Sequence[int] | None = None,
+    aux_as_is: bool = False,
     nodata: float | None = None,
     pixel_size: float | None = None,
     class_field: str | None = None,
@@ -50,6 +53,9 @@ def prepare(
         out: The dataset folder to make.
         aoi: Polygons of the fully labelled ground. The rest is ignored.
         bands: Band numbers from 1, in the order wanted. By default all but alpha.
+        aux: A second modality: a raster for each image, of the same name, or one for all.
+        aux_bands: The bands of `aux` to use or, without `aux`, further bands of the images.
+        aux_as_is: Keep a one-band `aux` as it is. By default it is a height, and becomes relief.
         nodata: The imagery's fill value, if its files do not declare it.
         pixel_size: Ground metres to resample to. By default the scenes' median.
         class_field: The field that holds each feature's class.
@@ -70,10 +76,13 @@ def prepare(
     """
     out, shares = Path(out), parse_shares(split)
     paths, masks = find_rasters(images), _mask_files(Path(labels))
-    require_free(out, overwrite, [*paths, *masks])
-    paths = _without_masks(paths, masks, Path(labels))
+    aux_rasters = find_rasters(aux) if aux else []
+    require_free(out, overwrite, [*paths, *masks, *aux_rasters])
+    paths = _without(paths, [*masks, *aux_rasters])
     with bounded_cache():
         sources = survey_sources(paths, bands, nodata, pixel_size)
+        if aux or aux_bands:
+            sources = with_second_modality(sources, aux_rasters, aux_bands, aux_as_is)
         truth: Labels
         if masks:
             _refuse({"--class-field": class_field, "--line-width": line_width}, labels, "masks")
@@ -108,12 +117,15 @@ def _mask_files(labels: Path) -> list[Path]:
     return find_rasters(labels) if is_raster(labels) else []
 
 
-def _without_masks(paths: Sequence[Path], masks: Sequence[Path], labels: Path) -> list[Path]:
-    resolved = {mask.resolve() for mask in masks}
+def _without(paths: Sequence[Path], others: Sequence[Path]) -> list[Path]:
+    """The folder of the images may hold those of the masks and the second modality."""
+    resolved = {path.resolve() for path in others}
     images = [path for path in paths if path.resolve() not in resolved]
     if not images:
         raise InputError(
-            labels, "holds the images too.", "Keep the masks in a folder of their own."
+            paths[0],
+            "is given both as an image and as --labels or --aux.",
+            "Keep each kind in a folder of its own. For further bands, give --aux-bands alone.",
         )
     return images
 

@@ -13,7 +13,6 @@ from mmseg_mining.engine.configuration import manifest_of, use_dataset
 from mmseg_mining.engine.networks import inference_config, load_model
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.dataset_folder import Manifest
 from mmseg_mining.formats.model_file import MODEL_FILE, ModelCard
 
 __all__ = ["load_config", "load_model", "test", "train"]
@@ -24,6 +23,7 @@ def train(
     data: PathLike | None = None,
     work_dir: PathLike | None = None,
     *,
+    teacher: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
     amp: bool = False,
@@ -37,6 +37,7 @@ def train(
         config: A config file, or the name of a shipped config.
         data: A dataset folder, in place of the config's own data.
         work_dir: Where logs and weights go. By default `work_dirs/<config name>`.
+        teacher: The model file of the teacher, for a config that distils one.
         resume: Carry on from the newest checkpoint in `work_dir`, if it has one.
         overwrite: Replace the run in `work_dir`.
         amp: Use mixed precision: float16 on a GPU, bfloat16 on the CPU.
@@ -51,6 +52,12 @@ def train(
         raise InputError(
             config, "has no training schedule.", "Add one to its _base_, as the shipped configs do."
         )
+    if teacher:
+        if "teacher" not in cfg:
+            raise InputError(
+                config, "takes no teacher.", "Use a student config, such as mplnet_quick."
+            )
+        cfg.teacher = str(teacher)
     cfg.resume = resume or cfg.get("resume", False)
     if overwrite:
         cfg.overwrite = True
@@ -101,12 +108,13 @@ def test(
     if split != "test":
         cfg.test_dataloader.dataset.split = split
     if (manifest := manifest_of(cfg)) and Path(checkpoint).suffix == ".safetensors":
-        _require_same_kind(Path(checkpoint), manifest)
+        ModelCard.read(Path(checkpoint)).require_fit(Path(checkpoint), manifest)
     if tta:
         cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
         cfg.model = {**cfg.get("tta_model", {"type": "SegTTAModel"}), "module": cfg.model}
     if out:
-        cfg.test_evaluator["output_dir"] = str(out)
+        metrics = cfg.test_evaluator
+        (metrics[0] if isinstance(metrics, list) else metrics)["output_dir"] = str(out)
     if show or show_dir:
         options = {"draw": True, "show": show, "wait_time": wait_time}
         cfg.merge_from_dict({"default_hooks.visualization": options})
@@ -134,19 +142,3 @@ def _configure(
     cfg.setdefault("default_scope", "mmseg")
     cfg.setdefault("runner_type", "MiningRunner")
     return cfg
-
-
-def _require_same_kind(model_file: Path, manifest: Manifest) -> None:
-    card = ModelCard.read(model_file)
-    if card.classes != manifest.classes:
-        raise InputError(
-            model_file,
-            f"has the classes {card.classes}, but the dataset has {manifest.classes}.",
-            "Test on a dataset with the model's classes; 'prepare --classes' names them.",
-        )
-    if difference := card.imagery.difference_from(manifest.imagery):
-        raise InputError(
-            model_file,
-            f"was trained on other imagery than the dataset's: {difference}.",
-            "Prepare the dataset with the model's bands and units.",
-        )

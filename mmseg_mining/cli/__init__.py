@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.environ.setdefault("LOCAL_RANK", str(options.pop("local_rank")))
     # Advice to mmseg's developers, such as that compiled operators are absent.
     warnings.filterwarnings("ignore", module=r"mm(cv|seg|engine|pretrain)\.")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

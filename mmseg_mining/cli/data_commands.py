@@ -25,6 +25,9 @@ def add_prepare(commands: Commands) -> None:
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--aoi", metavar="VECTOR", help="the fully labelled ground; the rest is ignored")
     add("--bands", type=integers, metavar="3,2,1", help="bands to use, red first (default: all)")
+    add("--aux", nargs="+", metavar="RASTERS", help="a second modality, such as a DSM")
+    add("--aux-bands", type=integers, metavar="7,9", help="its bands; alone, of the images")
+    add("--aux-as-is", action="store_true", help="do not turn a one-band --aux into relief")
     add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
     add("--pixel-size", type=positive_number, metavar="M", help="resample (default: the median)")
     add("--class-field", metavar="F", help="the field that holds each feature's class")
@@ -45,7 +48,7 @@ def add_prepare(commands: Commands) -> None:
 
 def add_convert(commands: Commands) -> None:
     add = add_command(commands, "convert", "Turn a public benchmark into a dataset.", print_dataset)
-    add("name", choices=["fjmine"], help="the benchmark")
+    add("name", choices=["fjmine", "tvrsi", "vaihingen", "potsdam"], help="the benchmark")
     add("source", metavar="SOURCE", help="the download: a folder or a zip file")
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--overwrite", action="store_true", help="replace the dataset in --out")
@@ -56,6 +59,8 @@ def print_dataset(manifest: "Manifest") -> None:
     bands = [name or str(n) for n, name in zip(imagery.bands, imagery.band_names, strict=True)]
     size = f"{imagery.pixel_size:.3g} m pixels" if imagery.pixel_size else "pixel size unknown"
     print(f"Bands {', '.join(bands)}; {imagery.dtype}; {size}")
+    if aux := manifest.aux:
+        print(f"Second modality: {len(aux.imagery.bands)} band(s){', as relief' * aux.as_relief}")
     for split in ("train", "val", "test"):
         if tiles := manifest.tiles_of(split):
             pixels = manifest.class_pixels(split)

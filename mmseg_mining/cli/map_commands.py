@@ -27,6 +27,7 @@ def add_predict(commands: Commands) -> None:
     add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics or folders")
     add("--out", required=True, metavar="DIR", help="each scene gets a folder in here")
     add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")
+    add("--aux", nargs="+", metavar="RASTERS", help="the second modality, for a teacher model")
     add("--scale", type=positive_number, metavar="S", help="multiply the values by this")
     add("--offset", type=float, metavar="O", help="then add this")
     add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")

@@ -1,6 +1,7 @@
 """The commands that train and score models."""
 
 import argparse
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ def add_demo(commands: Commands) -> None:
 def add_train(commands: Commands) -> None:
     add = add_command(commands, "train", "Train a model.", _print_model_file)
     _add_run_options(add)
+    add("--teacher", metavar="MODEL", help="the teacher's model file, for a student config")
     add("--resume", action="store_true", help="carry on from the work folder's newest checkpoint")
     add("--overwrite", action="store_true", help="replace the run in the work folder")
     add("--amp", action="store_true", help="mixed precision")
@@ -57,5 +59,5 @@ def _print_model_file(path: Path) -> None:
 
 
 def _print_scores(metrics: Mapping[str, float]) -> None:
-    headline = [key for key in metrics if key.startswith(("IoU.", "mIoU", "OA"))]
+    headline = [key for key in metrics if re.search(r"^IoU\.|mIoU$|mBF1$|OA$", key)]
     print("  ".join(f"{key}: {metrics[key]:.2f}" for key in headline))

@@ -1,6 +1,6 @@
 """Dataset classes and the transforms of their pipelines."""
 
-from mmseg_mining.datasets.fjmine import FJMineDataset
+from mmseg_mining.datasets.benchmarks import FJMineDataset, ISPRSTilesDataset, TVRSIDataset
 from mmseg_mining.datasets.folder import FolderDataset
 from mmseg_mining.datasets.transforms import (
     LoadRaster,
@@ -12,8 +12,10 @@ from mmseg_mining.datasets.transforms import (
 __all__ = [
     "FJMineDataset",
     "FolderDataset",
+    "ISPRSTilesDataset",
     "LoadRaster",
     "RandomDihedral",
     "RandomRadiometry",
     "RandomZoom",
+    "TVRSIDataset",
 ]

@@ -7,7 +7,7 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.formats.dataset_folder import MANIFEST, Manifest
+from mmseg_mining.formats.dataset_folder import MANIFEST, Manifest, Tile
 
 
 @DATASETS.register_module()
@@ -17,11 +17,12 @@ class FolderDataset(BaseSegDataset):
     Args:
         data_root: The dataset folder.
         split: 'train', 'val' or 'test'.
+        with_aux: Whether samples have the second modality. The runner sets it as the model needs.
         **kwargs: As for mmseg's `BaseSegDataset`.
     """
 
-    def __init__(self, data_root: str, split: str, **kwargs: Any) -> None:
-        self.root, self.split = Path(data_root), split
+    def __init__(self, data_root: str, split: str, with_aux: bool = False, **kwargs: Any) -> None:
+        self.root, self.split, self.with_aux = Path(data_root), split, with_aux
         self.manifest = Manifest.read(self.root)
         classes = self.manifest.classes
         if list(self.METAINFO.get("classes", classes)) != classes:
@@ -41,8 +42,8 @@ class FolderDataset(BaseSegDataset):
                 f"has no tiles in its {self.split} split.",
                 "Prepare it again, with a share for that split in --split.",
             )
-        files = [(tile.image_path(self.root), tile.mask_path(self.root)) for tile in tiles]
-        if missing := [path for pair in files for path in pair if not path.is_file()]:
+        files = [self._files_of(tile) for tile in tiles]
+        if missing := [path for own in files for path in own.values() if not path.is_file()]:
             raise InputError(
                 self.root,
                 f"lacks files that its {MANIFEST} lists:{bullet_list(missing)}",
@@ -50,12 +51,15 @@ class FolderDataset(BaseSegDataset):
             )
         return [
             {
-                "img_path": str(image),
-                "seg_map_path": str(mask),
+                **{key: str(path) for key, path in own.items()},
                 "class_pixels": tile.class_pixels,
                 "label_map": None,
                 "reduce_zero_label": False,
                 "seg_fields": [],
             }
-            for tile, (image, mask) in zip(tiles, files, strict=True)
+            for tile, own in zip(tiles, files, strict=True)
         ]
+
+    def _files_of(self, tile: Tile) -> dict[str, Path]:
+        files = {"img_path": tile.image_path(self.root), "seg_map_path": tile.mask_path(self.root)}
+        return files | ({"aux_path": tile.aux_path(self.root)} if self.with_aux else {})

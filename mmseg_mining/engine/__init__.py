@@ -1,7 +1,13 @@
 """The runner, and its hooks, sampler and optimiser wrapper."""
 
 from mmseg_mining.engine.amp import CpuAmpOptimWrapper
-from mmseg_mining.engine.hooks import FiniteLossHook, ModelFileHook, OverlayHook, SharedBuffersHook
+from mmseg_mining.engine.hooks import (
+    FiniteLossHook,
+    ModelFileHook,
+    OverlayHook,
+    SharedBuffersHook,
+    TeacherHook,
+)
 from mmseg_mining.engine.runner import MiningRunner
 from mmseg_mining.engine.sampler import ForegroundSampler
 
@@ -13,4 +19,5 @@ __all__ = [
     "ModelFileHook",
     "OverlayHook",
     "SharedBuffersHook",
+    "TeacherHook",
 ]

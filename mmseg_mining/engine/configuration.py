@@ -6,10 +6,14 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmseg_mining.engine.config_files import SHIPPED, load_config
+from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.formats.benchmarks import CLASSES_BY_DATASET
 from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
+from mmseg_mining.formats.imagery import Imagery
+from mmseg_mining.formats.model_file import ModelCard
 
-FOLDER_DATASETS = ("FolderDataset", "FJMineDataset")
+FOLDER_DATASETS = ("FolderDataset", *CLASSES_BY_DATASET)
 PREPROCESSOR = "RasterPreprocessor"
 
 
@@ -19,14 +23,17 @@ def use_dataset(cfg: Config, root: PathLike) -> None:
     A config written for one of mmseg's datasets also gets this package's pipelines, metric and
     overlays, since mmseg's own assume 8-bit BGR pictures.
     """
-    Manifest.read(Path(root))
+    classes = Manifest.read(Path(root)).classes
     base = load_config(SHIPPED / "_base_/datasets/folder.py")
     for split in SPLITS:
         loader = cfg.get(f"{split}_dataloader")
-        if not (loader and loader.dataset.get("type") in FOLDER_DATASETS):
+        kind = loader and loader.dataset.get("type")
+        if split != "train" and kind != "FolderDataset" and CLASSES_BY_DATASET.get(kind) != classes:
+            # Another dataset's scoring protocol does not apply.
+            cfg[f"{split}_evaluator"] = base[f"{split}_evaluator"]
+        if kind not in FOLDER_DATASETS:
             cfg[f"{split}_dataloader"] = _in_place_of(loader, base[f"{split}_dataloader"])
             if split != "train":
-                cfg[f"{split}_evaluator"] = base[f"{split}_evaluator"]
                 cfg[f"{split}_cfg"] = cfg.get(f"{split}_cfg") or {}
             if split == "test":
                 cfg.tta_pipeline = base.tta_pipeline
@@ -59,8 +66,9 @@ def fit_to_dataset(cfg: Config) -> None:
     if (model.get("data_preprocessor") or {}).get("type") != PREPROCESSOR:
         # Stock models may call `view`, which needs the usual memory format.
         model.data_preprocessor = {"type": PREPROCESSOR, "channels_last": False}
-    model.data_preprocessor.setdefault("mean", imagery.mean)
-    model.data_preprocessor.setdefault("std", imagery.std)
+    aux = _fit_second_modality(cfg, model, manifest)
+    model.data_preprocessor.setdefault("mean", imagery.mean + (aux.mean if aux else []))
+    model.data_preprocessor.setdefault("std", imagery.std + (aux.std if aux else []))
 
     drawing = cfg.get("default_hooks", {}).get("visualization") or {}
     if drawing.get("type") != "OverlayHook":
@@ -69,6 +77,46 @@ def fit_to_dataset(cfg: Config) -> None:
         cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
     if not manifest.tiles_of("val"):
         cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
+
+
+def _fit_second_modality(cfg: Config, model: ConfigDict, manifest: Manifest) -> Imagery | None:
+    """Have it loaded wherever a teacher looks, and return it if the model is that teacher."""
+    is_student = model.type == "MPLNetDistiller"
+    if is_student:
+        teacher = _teacher_of(cfg, manifest)
+        model.teacher_channels = teacher.config["backbone"]["out_channels"]
+        splits = ["train"] if teacher.aux else []
+    else:
+        # 0 is the explicit way to feed the image twice.
+        is_teacher = model.backbone.type == "TwoStreamResNet"
+        splits = list(SPLITS) if is_teacher and model.backbone.get("aux_channels") != 0 else []
+    loaders = [loader for split in splits if (loader := cfg.get(f"{split}_dataloader"))]
+    if not loaders:
+        return None
+    if manifest.aux is None:
+        raise InputError(
+            loaders[0].dataset.data_root,
+            "has no second modality, and the teacher needs one.",
+            "Prepare it with --aux RASTERS or --aux-bands. To train a teacher that sees the image "
+            "twice, add --cfg-options model.backbone.aux_channels=0.",
+        )
+    for loader in loaders:
+        loader.dataset.with_aux = True
+    if is_student:
+        return None
+    model.backbone.aux_channels = len(manifest.aux.imagery.bands)
+    return manifest.aux.imagery
+
+
+def _teacher_of(cfg: Config, manifest: Manifest) -> ModelCard:
+    remedy = "Train a teacher config first, and give its model.safetensors with --teacher."
+    if not cfg.get("teacher"):
+        raise InputError(cfg.filename or "The config", "distils a teacher, but has none.", remedy)
+    card = ModelCard.read(Path(cfg.teacher))
+    if card.config["backbone"]["type"] != "TwoStreamResNet":
+        raise InputError(cfg.teacher, "is not an MPLNet teacher.", remedy)
+    card.require_fit(Path(cfg.teacher), manifest)
+    return card
 
 
 def _heads(model: ConfigDict) -> Iterator[ConfigDict]:

@@ -17,13 +17,15 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.model_file import ModelCard
 
-TRAINING_PARTS = ("auxiliary_head",)
+TRAINING_PARTS = ("auxiliary_head", "cues", "logit_prompt")
+STUDENT_PARTS = ("data_preprocessor", "backbone", "neck", "decode_head", "test_cfg")
 # Settings that serve training only. Several name a file or an address to load.
 TRAINING_SETTINGS = {
     *TRAINING_PARTS,
     "_scope_",
     "checkpoint_path",
     "init_cfg",
+    "keep_all_bands",
     "loss_decode",
     "pretrained_cfg",
     "pretrained_cfg_overlay",
@@ -37,6 +39,10 @@ def inference_config(config: Any) -> Any:
     if isinstance(config, Mapping):
         kept = {key: value for key, value in config.items() if key not in TRAINING_SETTINGS}
         kept.pop("pretrained", None)
+        if kept.get("type") == "MPLNetDistiller":
+            kept = {key: kept[key] for key in STUDENT_PARTS if key in kept} | {
+                "type": "EncoderDecoder"
+            }
         plain = {key: inference_config(value) for key, value in kept.items()}
         if str(plain.get("type")).endswith("TIMMBackbone"):
             plain["pretrained"] = False
@@ -60,7 +66,7 @@ def load_model(path: PathLike) -> tuple[BaseModel, ModelCard]:
         warnings.simplefilter("ignore")  # mmseg's advice on how to train
         model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
     load_exactly(model, read_weights(path), path)
-    return model.eval(), card
+    return model.eval().to(memory_format=model.data_preprocessor.memory_format), card
 
 
 def _require_registered(config: Any, path: Path) -> None:

@@ -12,6 +12,8 @@ from PIL import Image
 from prettytable import PrettyTable
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
+from mmseg_mining.formats.dataset_folder import eroded_mask_path
 from mmseg_mining.geo.confusion import class_scores, confusion_matrix, overall_accuracy
 
 
@@ -24,6 +26,7 @@ class ConfusionMetric(BaseMetric):
 
     Args:
         mean_classes: Names of the classes that the means cover. By default all.
+        eroded: Score against the eroded labels that the ISPRS converters store.
         output_dir: A folder for each prediction, as a PNG of class indices.
         keep_results: Unused; mmseg's `tools/test.py --out` sets it.
         **kwargs: As for mmengine's `BaseMetric`.
@@ -34,21 +37,22 @@ class ConfusionMetric(BaseMetric):
     def __init__(
         self,
         mean_classes: Sequence[str] | None = None,
+        eroded: bool = False,
         output_dir: str | None = None,
         keep_results: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.mean_classes = mean_classes
+        self.mean_classes, self.eroded = mean_classes, eroded
         self.output_dir = Path(output_dir) if output_dir else None
         if self.output_dir:
             self.output_dir.mkdir(parents=True, exist_ok=True)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
-            truth, prediction = (
-                sample[key]["data"][0].cpu().numpy() for key in ("gt_sem_seg", "pred_sem_seg")
-            )
+            truth, prediction = truth_and_prediction(sample)
+            if self.eroded:
+                truth = np.array(Image.open(eroded_mask_path(Path(sample["seg_map_path"]))))
             try:
                 matrix = confusion_matrix(truth, prediction, len(self.dataset_meta["classes"]))
             except ValueError as error:
@@ -65,11 +69,7 @@ class ConfusionMetric(BaseMetric):
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
         classes = list(self.dataset_meta["classes"])
-        if unknown := set(self.mean_classes or []) - set(classes):
-            raise InputError(
-                "mean_classes", f"names {sorted(unknown)}.", f"Choose from {', '.join(classes)}."
-            )
-        averaged = [classes.index(name) for name in self.mean_classes or classes]
+        averaged = indices_of(self.mean_classes, classes)
         matrix = sum(results[1:], results[0])
 
         metrics = {"OA": 100 * overall_accuracy(matrix)}
@@ -81,5 +81,5 @@ class ConfusionMetric(BaseMetric):
             metrics[f"m{score}"] = mean
             metrics.update({f"{score}.{c}": p for c, p in zip(classes, percent, strict=True)})
             table.add_column(score, [f"{value:.2f}" for value in (*percent, mean)], align="r")
-        print_log(f"OA {metrics['OA']:.2f}\n{table}", "current")
+        print_log(f"{self.prefix} OA {metrics['OA']:.2f}\n{table}", "current")
         return metrics

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import read_json, write_json
-from mmseg_mining.formats.imagery import Imagery
+from mmseg_mining.formats.imagery import Imagery, SecondModality
 from mmseg_mining.formats.versions import require_version
 
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"
 SPLITS = ("train", "val", "test")
+FOLDERS = ("img_dir", "ann_dir", "aux_dir", "ann_eroded_dir")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Tile:
     def mask_path(self, root: Path) -> Path:
         return root / "ann_dir" / self.split / f"{self.name}.png"
 
+    def aux_path(self, root: Path) -> Path:
+        return root / "aux_dir" / self.split / f"{self.name}.tif"
+
+
+def eroded_mask_path(mask: Path) -> Path:
+    """Where the ISPRS benchmarks keep a mask's twin that ignores the edges of objects."""
+    return mask.parents[2] / "ann_eroded_dir" / mask.parent.name / mask.name
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -46,6 +55,7 @@ class Manifest:
     classes: list[str]
     palette: list[list[int]]
     imagery: Imagery
+    aux: SecondModality | None
     tile_size: int
     tiles: list[Tile]
 
@@ -67,6 +77,7 @@ class Manifest:
                 classes=content["classes"],
                 palette=content["palette"],
                 imagery=Imagery.from_dict(content),
+                aux=SecondModality.from_dict(content["aux"]),
                 tile_size=content["tile_size"],
                 tiles=[Tile(**tile) for tile in content["tiles"]],
             )

@@ -67,5 +67,25 @@ class Imagery:
         return None
 
 
+@dataclass(frozen=True)
+class SecondModality:
+    """What a teacher sees beside the image.
+
+    Attributes:
+        in_image: Whether its bands are further bands of the scene, and not another raster's.
+        as_relief: Whether it is a height, from which the local mean was taken.
+    """
+
+    imagery: Imagery
+    in_image: bool
+    as_relief: bool
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any] | None) -> "SecondModality | None":
+        if content is None:
+            return None
+        return cls(Imagery.from_dict(content["imagery"]), content["in_image"], content["as_relief"])
+
+
 def describe_range(value_range: ArrayLike) -> str:
     return f"from {np.min(value_range):.4g} to {np.max(value_range):.4g}"

@@ -12,7 +12,8 @@ from safetensors.numpy import save
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
-from mmseg_mining.formats.imagery import Imagery
+from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.formats.imagery import Imagery, SecondModality
 from mmseg_mining.formats.versions import require_version
 
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class ModelCard:
 
     Attributes:
         config: mmseg's description of the network.
+        aux: The second modality, if the network takes one.
         window: Side, in pixels, of the windows that the network was validated on.
         training: For the record: the config's name, steps, seed and package version.
     """
@@ -33,6 +35,7 @@ class ModelCard:
     classes: list[str]
     palette: list[list[int]]
     imagery: Imagery
+    aux: SecondModality | None
     window: int
     training: dict[str, Any]
 
@@ -45,13 +48,36 @@ class ModelCard:
             require_version(path, version, FORMAT_VERSION, "a model file")
             content = {key: json.loads(text) for key, text in metadata.items()}
             own = ("config", "classes", "palette", "window", "training")
-            return cls(imagery=Imagery.from_dict(content), **{key: content[key] for key in own})
+            aux = SecondModality.from_dict(content["aux"])
+            return cls(
+                imagery=Imagery.from_dict(content), aux=aux, **{key: content[key] for key in own}
+            )
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise InputError(
                 path,
                 f"cannot be read as a model file ({error}).",
                 f"Give the {MODEL_FILE} that training wrote into its work folder.",
             ) from error
+
+    def require_fit(self, path: Path, manifest: Manifest) -> None:
+        """Stop unless the dataset has this model's classes and its kind of imagery."""
+        if self.classes != manifest.classes:
+            raise InputError(
+                path,
+                f"has the classes {self.classes}, but the dataset has {manifest.classes}.",
+                "Use a dataset with the model's classes; 'prepare --classes' names them.",
+            )
+        difference = self.imagery.difference_from(manifest.imagery)
+        if self.aux and manifest.aux:
+            difference = difference or self.aux.imagery.difference_from(manifest.aux.imagery)
+            if self.aux.as_relief != manifest.aux.as_relief:
+                difference = "only one of the two has its second modality as relief"
+        if difference:
+            raise InputError(
+                path,
+                f"was trained on other imagery than the dataset's: {difference}.",
+                "Prepare the dataset with the model's bands and units.",
+            )
 
 
 def write_model_file(path: Path, weights: Mapping[str, np.ndarray], card: ModelCard) -> None:

@@ -90,6 +90,13 @@ def blocks(area: Window, size: int) -> Iterator[Window]:
             yield Window(col, row, min(size, right - col), min(size, bottom - row))
 
 
+def grown(window: Window, margin: int, grid: Grid) -> Window:
+    """A window with a margin all round, as far as the grid goes."""
+    col, row, width, height = window.flatten()
+    larger = Window(col - margin, row - margin, width + 2 * margin, height + 2 * margin)
+    return larger.intersection(grid.whole)
+
+
 def within(window: Window, outer: Window) -> tuple[slice, slice]:
     """The slices that take `window` out of an array that holds `outer`."""
     row, col = window.row_off - outer.row_off, window.col_off - outer.col_off

@@ -2,18 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
 
 from mmseg_mining.errors import InputError, bullet_list
 
-ROLE = r"(image|img|sat|mask|label|lab|gt|ann)s?"
+ROLE = r"(image|img|sat|mask|label|lab|gt|ann|n?dsm|dem|rgb)s?"
 
 
-def pair_by_name(images: Sequence[Path], partners: Sequence[Path], what: str) -> dict[Path, Path]:
+def pair_by_name(
+    images: Sequence[Path],
+    partners: Sequence[Path],
+    what: str,
+    names: Mapping[Path, PurePath] | None = None,
+) -> dict[Path, Path]:
     """Match `a.tif` with `a.png`, `a_mask.png` or `label_a.png`.
 
     Where a name repeats, the file whose folders have most in common with the image's wins.
+    `names` stand in for the paths in that, for files that were unpacked from archives.
     """
     by_key = defaultdict(list)
     for partner in partners:
@@ -21,7 +27,10 @@ def pair_by_name(images: Sequence[Path], partners: Sequence[Path], what: str) ->
 
     pairs, problems = {}, []
     for image in images:
-        scores = {path: _likeness(image, path) for path in by_key[_key(image)]}
+        scores = {
+            path: _likeness(*(names[x] if names else x.absolute() for x in (image, path)))
+            for path in by_key[_key(image)]
+        }
         best = [path for path, score in scores.items() if score == max(scores.values())]
         if len(best) == 1:
             pairs[image] = best[0]
@@ -40,6 +49,6 @@ def _key(path: Path) -> str:
     return re.sub(rf"^{ROLE}[_-]|[_-]{ROLE}$", "", path.stem.casefold())
 
 
-def _likeness(image: Path, partner: Path) -> tuple[int, bool]:
-    shared = set(image.absolute().parent.parts) & set(partner.absolute().parent.parts)
+def _likeness(image: PurePath, partner: PurePath) -> tuple[int, bool]:
+    shared = set(image.parent.parts) & set(partner.parent.parts)
     return len(shared), image.stem == partner.stem

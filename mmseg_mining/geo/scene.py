@@ -28,6 +28,7 @@ class Scene:
         nodata: The fill value, if the file does not declare it.
         pixel_size: Ground metres to resample to, if the file's pixels differ much from it.
         find_collar: Whether a fill value that reaches a corner counts as nodata undeclared.
+        use_alpha: Whether a band that is tagged as alpha masks the others.
 
     Attributes:
         native_grid: The file's own grid.
@@ -41,6 +42,7 @@ class Scene:
         nodata: float | None = None,
         pixel_size: float | None = None,
         find_collar: bool = True,
+        use_alpha: bool = True,
     ) -> None:
         self.path = Path(path)
         self._raster = raster = open_raster(self.path)
@@ -59,7 +61,9 @@ class Scene:
         self.grid = self.native_grid.at_pixel_size(pixel_size)
 
         # An alpha band that was asked for is data: near infrared is often tagged so by mistake.
-        self._alpha = [band for band in kinds if band not in (*self.data_bands, *self.bands)]
+        self._alpha = [
+            band for band in kinds if band not in (*self.data_bands, *self.bands)
+        ] * use_alpha
         self._has_mask_band = raster.mask_flag_enums[self.bands[0] - 1] == [MaskFlags.per_dataset]
         self.nodata = raster.nodatavals[self.bands[0] - 1] if nodata is None else nodata
         if find_collar and self.nodata is None and not (self._alpha or self._has_mask_band):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.rasters import create_geotiff
 from mmseg_mining.geo.resampling import resample
 from mmseg_mining.geo.scene import Scene
+from mmseg_mining.geo.second_modality import AuxReader, AuxSource, find_aux
 from mmseg_mining.inference.clouds import CloudMask
 from mmseg_mining.inference.fitting import bands_for, require_value_range
 from mmseg_mining.inference.network import Network
@@ -33,6 +35,7 @@ class Mapper:
 
     network: Network
     bands: Sequence[int] | None
+    aux: Sequence[Path]
     scale: float
     offset: float
     nodata: float | None
@@ -43,6 +46,13 @@ class Mapper:
     batch_size: int
 
     def __post_init__(self) -> None:
+        aux = self.network.card.aux
+        if bool(self.aux) != bool(aux and not aux.in_image):
+            raise InputError(
+                "--aux",
+                "is not used by this model." if self.aux else "is missing: the model is a teacher.",
+                "Leave it out." if self.aux else "Give its second modality, or use its student.",
+            )
         if self.overlap is not None and not 0 <= self.overlap < self.window_size:
             raise InputError(
                 f"--overlap {self.overlap}",
@@ -63,10 +73,12 @@ class Mapper:
             if not self.skip_range_check:
                 require_value_range(scene, imagery, self.scale, self.offset)
             native, read = scene.native_grid, self._reader(scene, stack)
-            if scene.grid == native:
-                parts = self._blended(read, native, path)
-            else:
-                parts = self._resampled(read, scene, folder)
+            resampled = (
+                partial(resample, read, native, scene.grid) if scene.grid != native else None
+            )
+            parts = self._blended(self._with_aux(resampled or read, scene, stack), scene.grid, path)
+            if resampled:
+                parts = self._on_native_grid(parts, read, scene, folder)
             self._write(parts, scene, folder)
         return {
             "path": str(path.resolve()),
@@ -94,6 +106,27 @@ class Mapper:
 
         return read
 
+    def _with_aux(self, read: Read, scene: Scene, stack: ExitStack) -> Read:
+        """For a teacher, add the second modality's bands. Its voids are unobserved."""
+        if (aux := self.network.card.aux) is None:
+            return read
+        path = self.aux_of(scene.path)
+        bands = bands_for(path, aux.imagery, None)
+        second = stack.enter_context(AuxReader(AuxSource(path, bands, aux.as_relief), scene))
+        scale, offset = (self.scale, self.offset) if aux.in_image else (1, 0)
+        if not (self.skip_range_check or aux.as_relief):
+            require_value_range(second.scene, aux.imagery, scale, offset)
+
+        def read_both(window: Window) -> np.ndarray:
+            both = np.concatenate([read(window), second.read(window) * scale + offset])
+            both[:, np.isnan(both).any(0)] = np.nan
+            return both
+
+        return read_both
+
+    def aux_of(self, scene: Path) -> Path:
+        return find_aux([scene], self.aux)[scene] if self.aux else scene
+
     def _blended(self, read: Read, grid: Grid, path: Path) -> Iterator[Part]:
         size = min(self.window_size, self._rounded_up(max(grid.shape)))
         overlap = size // 4 if self.overlap is None else min(self.overlap, size - 1)
@@ -103,16 +136,16 @@ class Mapper:
                 advance(window.height * window.width)
                 yield window, part
 
-    def _resampled(self, read: Read, scene: Scene, folder: Path) -> Iterator[Part]:
-        """Map at the model's pixel size into a draft, and bring that back to the scene's grid."""
+    def _on_native_grid(
+        self, parts: Iterable[Part], read: Read, scene: Scene, folder: Path
+    ) -> Iterator[Part]:
+        """Collect parts at the model's pixel size in a draft, and resample that."""
         native, grid, draft = scene.native_grid, scene.grid, folder / "draft-resampled.tif"
         layout = {"tiled": True, "compress": "none", "bigtiff": "if_safer"}
         with create_geotiff(
             draft, grid, len(self.network.card.classes), "float32", **layout
         ) as raster:
-            for window, part in self._blended(
-                lambda window: resample(read, native, grid, window), grid, scene.path
-            ):
+            for window, part in parts:
                 raster.write(part, window=window)
             for block in blocks(native.whole, 1024):
                 part = resample(lambda window: raster.read(window=window), grid, native, block)

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from mmseg_mining.geo.class_raster import ClassRaster, creating_class_raster, numbered_classes
-from mmseg_mining.geo.grid import Grid, blocks, window_box, within
+from mmseg_mining.geo.grid import Grid, blocks, grown, window_box, within
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
 from mmseg_mining.geo.tracing import BLOCK, trace
@@ -80,12 +80,7 @@ class Comparison:
 
     def _compare(self, block: Window) -> tuple[np.ndarray, np.ndarray]:
         margin = self.tolerance
-        around = Window(
-            block.col_off - margin,
-            block.row_off - margin,
-            block.width + 2 * margin,
-            block.height + 2 * margin,
-        ).intersection(self.grid.whole)
+        around = grown(block, margin, self.grid)
         was, seen_before = self.before.read(around, self.grid)
         now, seen_after = self.after.read(around, self.grid)
         seen = seen_before & seen_after

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmengine.model import BaseDataPreprocessor
+from mmengine.structures import PixelData
 from mmseg.registry import MODELS
 from mmseg.utils import stack_batch
 from torch import Tensor
@@ -25,6 +27,8 @@ class RasterPreprocessor(BaseDataPreprocessor):
         std: Likewise.
         size_divisor: Inputs are padded to a multiple of this; predictions are cropped back.
         channels_last: The memory format in which convolutions are fastest.
+        keep_all_bands: In training, take further bands too, and hand the whole raw stack on as
+            each sample's `all_bands`, for a teacher.
     """
 
     mean: Tensor
@@ -36,9 +40,10 @@ class RasterPreprocessor(BaseDataPreprocessor):
         std: Sequence[float] = IMAGENET_STD,
         size_divisor: int = 32,
         channels_last: bool = True,
+        keep_all_bands: bool = False,
     ) -> None:
         super().__init__()
-        self.size_divisor = size_divisor
+        self.size_divisor, self.keep_all_bands = size_divisor, keep_all_bands
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
@@ -51,9 +56,15 @@ class RasterPreprocessor(BaseDataPreprocessor):
 
     def forward(self, data: dict, training: bool = False) -> dict[str, Any]:
         data = self.cast_data(data)
-        images, samples = [self.normalise(x) for x in data["inputs"]], data.get("data_samples")
+        raw, samples = data["inputs"], data.get("data_samples")
+        bands = len(self.mean) if self.keep_all_bands else None
+        images = [self.normalise(image[:bands]) for image in raw]
         if training:
             inputs, samples = stack_batch(images, samples, size_divisor=self.size_divisor)
+            if self.keep_all_bands:
+                for image, sample in zip(raw, samples, strict=True):
+                    padded = F.pad(image.float(), sample.padding_size, value=torch.nan)
+                    sample.all_bands = PixelData(data=padded)
         else:
             # Labels stay unpadded: they are compared with predictions that were cropped back.
             inputs, paddings = stack_batch(images, size_divisor=self.size_divisor)

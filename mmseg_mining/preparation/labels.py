@@ -24,11 +24,13 @@ ReadLabels = Callable[[Window], np.ndarray]
 TRACE_CELL = 4
 
 
-class Labels(Protocol):
-    classes: list[str]
-
+class LabelReader(Protocol):
     def open(self, source: Source) -> AbstractContextManager[ReadLabels]:
         """A function from a window of the source's grid to class indices, with 255 ignored."""
+
+
+class Labels(LabelReader, Protocol):
+    classes: list[str]
 
     def objects(self, source: Source) -> gpd.GeoSeries:
         """The foreground on a source, as polygons in its pixel coordinates.

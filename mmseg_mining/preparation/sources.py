@@ -10,6 +10,7 @@ import numpy as np
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.scene import Scene
+from mmseg_mining.geo.second_modality import AuxSource, find_aux
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,17 @@ class Source:
     find_collar: bool
     grid: Grid
     native_grid: Grid
+    aux: AuxSource | None = None
+    use_alpha: bool = True
 
     @property
     def is_placed(self) -> bool:
         return not self.native_grid.transform.is_identity
 
     def open(self) -> Scene:
-        return Scene(self.path, self.bands, self.nodata, self.pixel_size, self.find_collar)
+        return Scene(
+            self.path, self.bands, self.nodata, self.pixel_size, self.find_collar, self.use_alpha
+        )
 
 
 def survey_sources(
@@ -63,6 +68,20 @@ def survey_sources(
     return [
         replace(source, pixel_size=pixel_size, grid=source.grid.at_pixel_size(pixel_size))
         for source in sources
+    ]
+
+
+def with_second_modality(
+    sources: Sequence[Source], rasters: Sequence[Path], bands: Sequence[int] | None, as_is: bool
+) -> list[Source]:
+    """Give each source one of the rasters or, if there are none, further bands of itself."""
+    images = [source.path for source in sources]
+    paths = list(find_aux(images, rasters).values()) if rasters else images
+    surveyed = {aux.path: aux for aux in survey_sources(list(dict.fromkeys(paths)), bands)}
+    is_height = bool(rasters) and len(surveyed[paths[0]].bands) == 1 and not as_is
+    return [
+        replace(source, aux=AuxSource(path, surveyed[path].bands, as_relief=is_height))
+        for source, path in zip(sources, paths, strict=True)
     ]
 
 

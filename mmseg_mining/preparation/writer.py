@@ -1,28 +1,35 @@
-"""Cutting pieces of scenes into tiles, and writing the dataset folder."""
+"""Writing the dataset folder."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import product
+from pathlib import Path, PurePath
 
-import geopandas as gpd
 import numpy as np
 from PIL import Image
-from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
-from mmseg_mining.formats.dataset_folder import MANIFEST, SPLITS, Manifest, Tile
-from mmseg_mining.formats.imagery import Imagery
-from mmseg_mining.geo.grid import blocks, within
+from mmseg_mining.formats.dataset_folder import (
+    FOLDERS,
+    MANIFEST,
+    SPLITS,
+    Manifest,
+    Tile,
+    eroded_mask_path,
+)
+from mmseg_mining.formats.imagery import Imagery, SecondModality
+from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.pictures import default_palette
 from mmseg_mining.geo.rasters import bounded_cache, write_image
-from mmseg_mining.geo.vectors import burn
-from mmseg_mining.preparation.labels import Labels
+from mmseg_mining.geo.scene import Scene
+from mmseg_mining.preparation.labels import LabelReader
 from mmseg_mining.preparation.sites import unique_name
 from mmseg_mining.preparation.splits import Piece
 from mmseg_mining.preparation.statistics import BandStatistics
+from mmseg_mining.preparation.tiles import cut_tiles
 from mmseg_mining.progress import track
 
 
@@ -34,7 +41,7 @@ def require_free(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
         raise InputError(out, "exists and is not a dataset folder.", "Give --out a new folder.")
     if not overwrite:
         raise InputError(out, "already holds a dataset.", "Give another --out, or add --overwrite.")
-    foreign = {path.name for path in out.glob("[!.]*")} - {MANIFEST, "img_dir", "ann_dir"}
+    foreign = {path.name for path in out.glob("[!.]*")} - {MANIFEST, *FOLDERS}
     foreign |= {path.name for path in inputs if path.resolve().is_relative_to(out.resolve())}
     if foreign:
         raise InputError(
@@ -51,96 +58,117 @@ class DatasetWriter:
     Attributes:
         drop_empty: Whether tiles without foreground are left out.
         pixel_size: The pixel size to record when the scenes do not state theirs.
+        whole_splits: The splits whose pieces are not cut up.
+        eroded_labels: A second set of labels for those splits.
     """
 
-    labels: Labels
+    labels: LabelReader
     classes: list[str]
     tile_size: int
     drop_empty: bool = False
     palette: list[list[int]] | None = None
     pixel_size: float | None = None
+    whole_splits: Sequence[str] = ()
+    eroded_labels: LabelReader | None = None
 
-    def write(self, pieces: Sequence[Piece], out: Path) -> Manifest:
+    def write(
+        self, pieces: Sequence[Piece], out: Path, names: Mapping[Path, PurePath] | None = None
+    ) -> Manifest:
+        """`names` are what to record for the scenes, if not their paths below a common folder."""
+        first, paths = pieces[0].source, [piece.source.path for piece in pieces]
+        common = os.path.commonpath([path.absolute().parent for path in paths])
+        names = names or {path: path.absolute().relative_to(common) for path in paths}
+        pixel_size = first.pixel_size or self.pixel_size
+        image = _Layer(first.path, first.bands)
+        aux = first.aux and _Layer(first.aux.path, first.aux.bands, first.aux.as_relief)
         with staged_folder(out) as root, bounded_cache():
-            for folder in ("img_dir", "ann_dir"):
-                for split in SPLITS:
-                    (root / folder / split).mkdir(parents=True)
-            first = pieces[0].source
-            with first.open() as scene:
-                dtype = scene.dtype if np.dtype(scene.dtype).itemsize <= 2 else "float32"
-            statistics = BandStatistics(len(first.bands))
-            tiles = self._write_tiles(pieces, root, dtype, statistics)
-            _require_labels(tiles, {piece.split for piece in pieces}, out)
-            imagery = Imagery(
-                bands=list(first.bands),
-                band_names=scene.band_names,
-                source_band_count=len(scene.data_bands),
-                dtype=dtype,
-                value_range=statistics.value_range.tolist(),
-                mean=statistics.mean.tolist(),
-                std=statistics.std.tolist(),
-                pixel_size=first.pixel_size or self.pixel_size,
+            for folder, split in product(FOLDERS[:2], SPLITS):
+                (root / folder / split).mkdir(parents=True)
+            tiles: dict[str, Tile] = {}
+            for piece in track(pieces, "Cutting tiles"):
+                self._write_piece(piece, names[piece.source.path], root, image, aux, tiles)
+            _require_labels(list(tiles.values()), {piece.split for piece in pieces}, out)
+            second = None
+            if aux and first.aux:
+                in_image = first.aux.path == first.path
+                second = SecondModality(aux.describe(pixel_size), in_image, first.aux.as_relief)
+            manifest = Manifest(
+                self.classes,
+                self.palette or default_palette(len(self.classes)),
+                image.describe(pixel_size),
+                second,
+                self.tile_size,
+                list(tiles.values()),
             )
-            palette = self.palette or default_palette(len(self.classes))
-            manifest = Manifest(self.classes, palette, imagery, self.tile_size, tiles)
             manifest.write(root)
         return manifest
 
-    def _write_tiles(
-        self, pieces: Sequence[Piece], root: Path, dtype: str, statistics: BandStatistics
-    ) -> list[Tile]:
-        common = os.path.commonpath([piece.source.path.absolute().parent for piece in pieces])
-        tiles: dict[str, Tile] = {}
-        for piece in track(pieces, "Cutting tiles"):
-            path = piece.source.path.absolute().relative_to(common)
-            for window, own, image, mask, band_names in self._cut(piece):
-                # Lower case, as some file systems would take two spellings for one file.
-                name = unique_name(f"{path.stem}_{window.row_off}_{window.col_off}".lower(), tiles)
-                counts = np.bincount(mask.ravel(), minlength=IGNORE)[: len(self.classes)]
-                tiles[name] = tile = Tile(
-                    name,
-                    piece.split,
-                    path.as_posix(),
-                    piece.site,
-                    [*window.flatten()],
-                    counts.tolist(),
-                )
-                grid = piece.source.grid.cut(window)
-                write_image(tile.image_path(root), image, grid, dtype, band_names)
-                Image.fromarray(mask).save(tile.mask_path(root))
-                if piece.split == "train":
-                    statistics.add(image[:, own & (mask != IGNORE)])
-        return list(tiles.values())
-
-    def _cut(
-        self, piece: Piece
-    ) -> Iterator[tuple[Window, np.ndarray, np.ndarray, np.ndarray, list[str | None]]]:
-        """Each tile's window, the pixels that no earlier tile holds, its image and its mask."""
-        area, ground = piece.window, gpd.GeoSeries([piece.ground])
-        with piece.source.open() as scene, self.labels.open(piece.source) as read_labels:
-            for block in blocks(area, self.tile_size):
-                window = _grown_back(block, area, self.tile_size)
-                own = np.zeros((window.height, window.width), bool)
-                own[within(block, window)] = True
-                usable = burn(ground, window).astype(bool)
-                if not usable[own].any():
-                    continue
-                image, mask = scene.read(window), read_labels(window)
-                if piece.limit is not None:
-                    image[:, burn(gpd.GeoSeries([piece.limit]), window) == 0] = np.nan
-                mask[~usable | np.isnan(image[0])] = IGNORE
-                if piece.split != "train":
-                    mask[~own] = IGNORE  # so that no pixel is scored twice
-                labelled = mask[own & (mask != IGNORE)]
-                if labelled.any() if self.drop_empty else labelled.size:
-                    yield window, own, image, mask, scene.band_names
+    def _write_piece(
+        self,
+        piece: Piece,
+        source_name: PurePath,
+        root: Path,
+        image: "_Layer",
+        aux: "_Layer | None",
+        tiles: dict[str, Tile],
+    ) -> None:
+        is_whole = piece.split in self.whole_splits
+        size = max(piece.source.grid.shape) if is_whole else self.tile_size
+        for cut in cut_tiles(piece, self.labels, size):
+            if self.drop_empty and not cut.mask[cut.counted].any():
+                continue
+            # Lower case, as some file systems would take two spellings for one file.
+            name = f"{source_name.stem}_{cut.window.row_off}_{cut.window.col_off}".lower()
+            counts = np.bincount(cut.mask.ravel(), minlength=IGNORE)[: len(self.classes)]
+            tile = Tile(
+                unique_name(name, tiles),
+                piece.split,
+                source_name.as_posix(),
+                piece.site,
+                list(cut.window.flatten()),
+                counts.tolist(),
+            )
+            tiles[tile.name], grid = tile, piece.source.grid.cut(cut.window)
+            counted = cut.counted & (piece.split == "train")
+            image.write(tile.image_path(root), cut.image, grid, counted)
+            if aux and cut.aux is not None:
+                aux.write(tile.aux_path(root), cut.aux, grid, counted)
+            _write_mask(tile.mask_path(root), cut.mask)
+            if is_whole and self.eroded_labels:
+                with self.eroded_labels.open(piece.source) as read:
+                    _write_mask(eroded_mask_path(tile.mask_path(root)), read(cut.window))
 
 
-def _grown_back(block: Window, area: Window, size: int) -> Window:
-    """An edge block, grown to full size over its neighbours, so that it has as much context."""
-    width, height = min(size, area.width), min(size, area.height)
-    right, bottom = block.col_off + block.width, block.row_off + block.height
-    return Window(right - width, bottom - height, width, height)
+class _Layer:
+    """The image or the second modality: how its tiles are stored, and their statistics."""
+
+    def __init__(self, path: Path, bands: Sequence[int] | None, is_derived: bool = False) -> None:
+        with Scene(path, bands, find_collar=False) as self._scene:
+            is_small = np.dtype(self._scene.dtype).itemsize <= 2
+        self._dtype = self._scene.dtype if is_small and not is_derived else "float32"
+        self._statistics = BandStatistics(len(self._scene.bands))
+
+    def write(self, path: Path, values: np.ndarray, grid: Grid, counted: np.ndarray) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_image(path, values, grid, self._dtype, self._scene.band_names)
+        self._statistics.add(values[:, counted & ~np.isnan(values[0])])
+
+    def describe(self, pixel_size: float | None) -> Imagery:
+        return Imagery(
+            bands=self._scene.bands,
+            band_names=self._scene.band_names,
+            source_band_count=len(self._scene.data_bands),
+            dtype=self._dtype,
+            value_range=self._statistics.value_range.tolist(),
+            mean=self._statistics.mean.tolist(),
+            std=self._statistics.std.tolist(),
+            pixel_size=pixel_size,
+        )
+
+
+def _write_mask(path: Path, mask: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(mask).save(path)
 
 
 def _require_labels(tiles: Sequence[Tile], splits: set[str], out: Path) -> None:

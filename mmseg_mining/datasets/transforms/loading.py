@@ -9,10 +9,18 @@ from mmseg_mining.geo.scene import Scene
 
 @TRANSFORMS.register_module()
 class LoadRaster(BaseTransform):
-    """Read `img_path` into `img`: (H, W, bands) float32, bands in order, NaN for nodata."""
+    """Read `img_path` into `img`: (H, W, bands) float32, bands in order, NaN for nodata.
+
+    If the sample has an `aux_path`, its bands follow the image's, so that every geometric
+    transform moves both. `image_bands` then says where they start.
+    """
 
     def transform(self, results: dict) -> dict:
-        with Scene(results["img_path"], find_collar=False) as scene:
-            image = np.ascontiguousarray(scene.read().transpose(1, 2, 0))
+        layers = []
+        for path in (results[key] for key in ("img_path", "aux_path") if key in results):
+            with Scene(path, find_collar=False) as scene:
+                layers.append(scene.read().transpose(1, 2, 0))
+        image = np.ascontiguousarray(np.concatenate(layers, axis=2))
         results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+        results["image_bands"] = layers[0].shape[2]
         return results

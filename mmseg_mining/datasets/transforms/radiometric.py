@@ -10,7 +10,7 @@ class RandomRadiometry(BaseTransform):
     """Colour jitter for any bands and units, in place of the 8-bit `PhotoMetricDistortion`.
 
     Each change is relative to the tile's own values, and nothing is rounded or clipped. An
-    argument x draws a factor between 1 / (1 + x) and 1 + x.
+    argument x draws a factor between 1 / (1 + x) and 1 + x. A second modality is left alone.
 
     Args:
         brightness: Scales all bands.
@@ -30,7 +30,8 @@ class RandomRadiometry(BaseTransform):
         self.band_limit = np.log1p(band_gain)
 
     def transform(self, results: dict) -> dict:
-        image = np.atleast_3d(results["img"]).astype(np.float32)
+        stack = np.atleast_3d(results["img"]).astype(np.float32)
+        image = stack[..., : results.get("image_bands")]
         valid = image[~np.isnan(image[..., 0])]
         if not valid.size:
             return results
@@ -40,5 +41,6 @@ class RandomRadiometry(BaseTransform):
         mean = valid.mean(0, dtype=np.float64)
         mixing = contrast * (saturation * np.eye(bands) + (1 - saturation) / bands)
         offset = gains * (mean - mean @ mixing)
-        results["img"] = image @ (mixing * gains).astype(np.float32) + offset.astype(np.float32)
+        image[:] = image @ (mixing * gains).astype(np.float32) + offset.astype(np.float32)
+        results["img"] = stack
         return results

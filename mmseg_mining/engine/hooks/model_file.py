@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
@@ -27,17 +26,19 @@ class ModelFileHook(Hook):
         if manifest is None:
             runner.logger.warning(f"No {MODEL_FILE}: only a dataset folder describes its imagery.")
             return
-        model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        model = runner.network
         preprocessor, test_cfg = model.data_preprocessor, model.test_cfg or {}
+        bands = len(manifest.imagery.bands)
         card = ModelCard(
             config=inference_config(runner.cfg.model),
             classes=manifest.classes,
             palette=manifest.palette,
             imagery=replace(
                 manifest.imagery,
-                mean=preprocessor.mean.flatten().tolist(),
-                std=preprocessor.std.flatten().tolist(),
+                mean=preprocessor.mean.flatten().tolist()[:bands],
+                std=preprocessor.std.flatten().tolist()[:bands],
             ),
+            aux=manifest.aux if len(preprocessor.mean) > bands else None,
             window=max(test_cfg["crop_size"])
             if test_cfg.get("mode") == "slide"
             else manifest.tile_size,

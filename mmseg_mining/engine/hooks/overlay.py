@@ -15,6 +15,8 @@ from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.pictures import overlay, to_picture
 from mmseg_mining.geo.scene import Scene
 
+LARGEST_LOGGED = 1024
+
 
 @HOOKS.register_module()
 class OverlayHook(Hook):
@@ -40,7 +42,8 @@ class OverlayHook(Hook):
         chosen = np.linspace(0, len(runner.val_dataloader) - 1, self.count).astype(int)
         if runner.rank == 0 and batch_idx in chosen:
             name, picture = _panels(runner, outputs[0])
-            runner.visualizer.add_image(f"val_{name}", picture, runner.iter)
+            step = -(-len(picture) // LARGEST_LOGGED)
+            runner.visualizer.add_image(f"val_{name}", picture[::step, ::step], runner.iter)
 
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Sequence = ()

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.masks import Mask
-from mmseg_mining.geo.rasters import find_rasters
+from mmseg_mining.preparation.converters.download import Download
 
 MASK_WORDS = re.compile(r"(masks?|labels?|labs?|gts?|anns?|annotations?|segmentationclass|标签)")
 SPLIT_WORDS = {
@@ -19,10 +19,12 @@ SPLIT_WORDS = {
 MASK_VALUES = 16
 
 
-def images_and_masks(root: Path) -> tuple[list[Path], list[Path]]:
+def images_and_masks(download: Download) -> tuple[list[Path], list[Path]]:
     """Masks are known by a word in their path or, failing that, by how few values they hold."""
-    rasters = find_rasters(root)
-    masks = {path for path in rasters if any(map(MASK_WORDS.fullmatch, _words(path, root)))}
+    rasters = download.rasters
+    masks = {
+        path for path in rasters if any(map(MASK_WORDS.fullmatch, _words(download.names[path])))
+    }
     if len(masks) in (0, len(rasters)):
         folders = defaultdict(list)
         for path in rasters:
@@ -30,26 +32,28 @@ def images_and_masks(root: Path) -> tuple[list[Path], list[Path]]:
         masks = {path for paths in folders.values() if _hold_few_values(paths) for path in paths}
     if len(masks) in (0, len(rasters)):
         raise InputError(
-            root,
+            download.source,
             "does not hold both images and masks that can be told apart.",
             "Put them in folders named 'images' and 'labels'.",
         )
     return [path for path in rasters if path not in masks], sorted(masks)
 
 
-def published_splits(root: Path, images: Sequence[Path]) -> dict[Path, str]:
+def published_splits(download: Download, images: Sequence[Path]) -> dict[Path, str]:
     """Each image's split, from its path or from lists such as `train.txt`."""
     listed = {
         Path(line.split()[0].replace("\\", "/")).stem: split
-        for path in sorted(root.rglob("[!.]*.txt"))
-        if (split := _split_named([path.stem.casefold()]))
+        for path in download.names
+        if path.suffix.lower() == ".txt" and (split := _split_named([path.stem.casefold()]))
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         if line.strip()
     }
-    splits = {path: listed.get(path.stem) or _split_named(_words(path, root)) for path in images}
+    splits = {
+        path: listed.get(path.stem) or _split_named(_words(download.names[path])) for path in images
+    }
     if unplaced := [path for path, split in splits.items() if split is None]:
         raise InputError(
-            root,
+            download.source,
             f"does not say which split these images are in:{bullet_list(unplaced, 5)}",
             "Put them in train, val and test folders, or list them in train.txt, val.txt and "
             "test.txt. A random split would put tiles of one mine on both sides; to make a split "
@@ -58,8 +62,8 @@ def published_splits(root: Path, images: Sequence[Path]) -> dict[Path, str]:
     return {path: split for path, split in splits.items() if split}
 
 
-def _words(path: Path, root: Path) -> list[str]:
-    return re.findall(r"[^\W\d_]+", path.relative_to(root).with_suffix("").as_posix().casefold())
+def _words(name: PurePath) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.with_suffix("").as_posix().casefold())
 
 
 def _split_named(words: Sequence[str]) -> str | None:

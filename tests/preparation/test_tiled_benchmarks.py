@@ -56,3 +56,19 @@ def test_a_zip_in_voc_layout_needs_its_lists(tmp_path):
     archive = shutil.make_archive(tmp_path / "fjmine", "zip", tmp_path / "in")
     assert_converted(archive, tmp_path / "out", truth)
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("form", ["indices", "palette", "rgb"])
+def test_tvrsi_in_vocs_colours(tmp_path, form):
+    voc = [(0, 0, 0), (128, 0, 0), (0, 128, 0), (128, 128, 0), (0, 0, 128), (128, 0, 128)]
+    mask = np.random.randint(0, 6, (16, 16), "uint8")
+    for split in ("train", "val", "test"):
+        write_picture(tmp_path / f"{split}/images/1.jpg", np.dstack([mask * 40] * 3))
+        saved = np.uint8(voc)[mask] if form == "rgb" else mask
+        write_picture(tmp_path / f"{split}/labels/1.png", saved, voc * (form == "palette"))
+        shutil.make_archive(tmp_path / f"in/{split}", "zip", tmp_path / split)
+    manifest = convert("tvrsi", tmp_path / "in", tmp_path / "out")
+    assert manifest.classes[3:5] == ["drainage", "road"] and manifest.aux is None
+    assert sorted(tile.split for tile in manifest.tiles) == ["test", "train", "val"]
+    for tile in manifest.tiles:
+        np.testing.assert_array_equal(read_tile(tmp_path / "out", tile)[1], mask)

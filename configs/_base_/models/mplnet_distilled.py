@@ -1,0 +1,9 @@
+_base_ = ["./mplnet_student.py"]
+
+teacher = None  # its model file, which --teacher sets
+model = dict(
+    type="MPLNetDistiller",
+    data_preprocessor=dict(keep_all_bands=True),
+    teacher_channels=[64, 128, 256, 512, 512],
+)
+custom_hooks = [dict(type="TeacherHook")]

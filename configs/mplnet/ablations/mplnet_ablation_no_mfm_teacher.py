@@ -1,0 +1,4 @@
+# No MFM: a teacher that adds its two streams. Distil it with mplnet_tvrsi.
+_base_ = ["../mplnet_teacher_tvrsi.py"]
+
+model = dict(backbone=dict(use_mfm=False))

@@ -1,0 +1,10 @@
+# The student of mplnet_quick with no teacher, to measure what distillation adds.
+_base_ = ["../_base_/models/mplnet_student.py", "../_base_/schedules/mplnet_quick.py"]
+
+model = dict(
+    backbone=dict(model_name="resnet18.a1_in1k", inner_channels=[8, 16, 32, 64, 64]),
+    decode_head=dict(
+        in_channels=[64, 64, 128, 256, 512], widths=[24, 32, 48, 64, 64], init_cfg=None
+    ),
+    test_cfg=dict(_delete_=True, mode="whole"),
+)

@@ -1,0 +1,2 @@
+# Stage two: give it the model file of mplnet_teacher_potsdam with --teacher.
+_base_ = ["../_base_/models/mplnet_distilled.py", "../_base_/schedules/mplnet_potsdam.py"]

@@ -1,0 +1,10 @@
+# A small student for two CPU cores: give it the model file of mplnet_teacher_quick with --teacher.
+_base_ = ["./mplnet_plain_quick.py"]
+
+teacher = None
+model = dict(
+    type="MPLNetDistiller",
+    data_preprocessor=dict(keep_all_bands=True),
+    teacher_channels=[32, 48, 64, 128, 128],
+)
+custom_hooks = [dict(type="TeacherHook")]

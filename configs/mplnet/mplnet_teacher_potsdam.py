@@ -1,0 +1,2 @@
+# Stage one.
+_base_ = ["../_base_/models/mplnet_teacher.py", "../_base_/schedules/mplnet_potsdam.py"]

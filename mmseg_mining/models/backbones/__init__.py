@@ -1,0 +1,4 @@
+from mmseg_mining.models.backbones.mamba_resnet import MambaResNet
+from mmseg_mining.models.backbones.two_stream import TwoStreamResNet
+
+__all__ = ["MambaResNet", "TwoStreamResNet"]

@@ -1,0 +1,75 @@
+"""MPLNet's teacher backbone."""
+
+from collections.abc import Sequence
+
+from mmcv.cnn import ConvModule
+from mmengine.model import BaseModule
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from mmseg_mining.models.backbones.mamba_resnet import MambaResNet
+from mmseg_mining.models.layers import MambaFusion
+
+
+@MODELS.register_module()
+class TwoStreamResNet(BaseModule):
+    """One ResNet for the image and one for the second modality, fused at each of five levels.
+
+    Its input holds the image's bands, followed by those of the second modality.
+
+    Args:
+        out_channels: Width of the fused features F_i.
+        inner_channels: The width that is scanned at each level.
+        in_channels: How many bands the image has.
+        aux_channels: How many the second modality has. 0 feeds the image to both streams.
+        use_mfm: False adds the two streams, in place of the Mamba Fusion Module.
+        model_name: timm's name for both ResNets.
+        pretrained: Whether to start from timm's weights.
+        norm_cfg: mmcv's description of the fusion's normalisation layers.
+        init_cfg: As for any mmengine module.
+    """
+
+    def __init__(
+        self,
+        out_channels: Sequence[int],
+        inner_channels: Sequence[int],
+        in_channels: int = 3,
+        aux_channels: int = 1,
+        use_mfm: bool = True,
+        model_name: str = "resnet50.a1_in1k",
+        pretrained: bool = False,
+        norm_cfg: dict | None = None,
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        self.in_channels, self.aux_channels = in_channels, aux_channels
+        self.image_stream, self.aux_stream = (
+            MambaResNet(model_name, in_channels=bands, pretrained=pretrained)
+            for bands in (in_channels, aux_channels or in_channels)
+        )
+        norm_cfg = norm_cfg or {"type": "SyncBN"}
+        levels = zip(self.image_stream.out_channels, out_channels, inner_channels, strict=True)
+        self.fusion = nn.ModuleList(
+            MambaFusion(width, fused, inner, norm_cfg) if use_mfm else _Sum(width, fused, norm_cfg)
+            for width, fused, inner in levels
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        if x.shape[1] != self.in_channels + self.aux_channels:
+            raise ValueError(
+                f"the teacher takes {self.in_channels} image band(s) and {self.aux_channels} of "
+                f"the second modality, but was given {x.shape[1]} in all"
+            )
+        image = x[:, : self.in_channels]
+        aux = x[:, self.in_channels :] if self.aux_channels else image
+        levels = zip(self.fusion, self.image_stream(image), self.aux_stream(aux), strict=True)
+        return tuple(fuse(r, d) for fuse, r, d in levels)
+
+
+class _Sum(nn.Module):
+    def __init__(self, channels: int, out_channels: int, norm_cfg: dict) -> None:
+        super().__init__()
+        self.align = ConvModule(channels, out_channels, 1, norm_cfg=norm_cfg)
+
+    def forward(self, r: Tensor, d: Tensor) -> Tensor:
+        return self.align(r + d)

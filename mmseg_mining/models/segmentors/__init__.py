@@ -1,0 +1,3 @@
+from mmseg_mining.models.segmentors.mplnet_distiller import MPLNetDistiller
+
+__all__ = ["MPLNetDistiller"]

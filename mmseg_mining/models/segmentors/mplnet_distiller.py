@@ -1,0 +1,104 @@
+"""MPLNet's second stage: a student that learns from a frozen two-modality teacher."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmseg.models import EncoderDecoder
+from mmseg.models.utils import resize
+from mmseg.registry import MODELS
+from mmseg.utils import SampleList, add_prefix
+from torch import Tensor, nn
+
+from mmseg_mining.models.layers import GatedCue, LogitPrompt
+
+
+@MODELS.register_module()
+class MPLNetDistiller(EncoderDecoder):
+    """The student, and the prompts that its teacher gives it in training.
+
+    Prediction is `EncoderDecoder`'s own, so it cannot involve the teacher. The teacher is not a
+    submodule either: no optimiser, checkpoint or call of `train()` reaches it.
+
+    Args:
+        teacher_channels: Widths of the teacher's five fused levels.
+        cue_rate: The chance that a sample gets feature cues, at the start.
+        cues_until: The share of training by which that has fallen to zero. None keeps it up.
+        tau: The temperature of distillation and of the logit prompt.
+        distillation_weight: Weight of tau^2 KL(teacher || student).
+        prompt_weight: Weight of the loss on the prompted output.
+        **kwargs: As for `EncoderDecoder`. The backbone must take cues, as `MambaResNet` does.
+
+    Attributes:
+        progress: The share of training that is done. `TeacherHook` keeps it up to date.
+    """
+
+    def __init__(
+        self,
+        teacher_channels: Sequence[int],
+        cue_rate: float = 0.5,
+        cues_until: float | None = 0.5,
+        tau: float = 2.0,
+        distillation_weight: float = 1.0,
+        prompt_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.cue_rate, self.cues_until, self.tau = cue_rate, cues_until, tau
+        self.distillation_weight, self.prompt_weight = distillation_weight, prompt_weight
+        widths = zip(teacher_channels, self.backbone.out_channels, strict=True)
+        self.cues = nn.ModuleList(GatedCue(*pair) for pair in widths)
+        self.logit_prompt = LogitPrompt(self.out_channels, tau)
+        self.progress = 0.0
+
+    def set_teacher(self, teacher: EncoderDecoder) -> None:
+        frozen = teacher.to(self.data_preprocessor.device).eval().requires_grad_(False)
+        self.__dict__["teacher"] = frozen
+
+    @property
+    def cue_chance(self) -> float:
+        """Cues vanish at test, so the student must have done without them for a while."""
+        if self.cues_until is None:
+            return self.cue_rate
+        return self.cue_rate * max(1 - self.progress / self.cues_until, 0)
+
+    def loss(self, inputs: Tensor, data_samples: SampleList) -> dict[str, Tensor]:
+        raw = torch.stack([sample.all_bands.data for sample in data_samples])
+        features, p_t = self._ask_teacher(raw)
+        is_cued = torch.rand(len(inputs), 1, 1, 1, device=inputs.device) < self.cue_chance
+
+        def cue(level: int, r: Tensor) -> Tensor:
+            return is_cued * self.cues[level](r, features[level])
+
+        x = self.backbone(inputs, cue if self.cue_chance else None)
+        x = self.neck(x) if self.with_neck else x
+        p_s = self.decode_head(x)
+        p_t = resize(p_t, p_s.shape[2:], mode="bilinear", align_corners=self.align_corners)
+
+        losses = add_prefix(self.decode_head.loss_by_feat(p_s, data_samples), "decode")
+        prompted = self.decode_head.loss_by_feat(self.logit_prompt(p_s, p_t), data_samples)
+        losses["loss_prompted"] = self.prompt_weight * self.parse_losses(prompted)[0]
+        losses["loss_distil"] = self.distillation_weight * self._distil(p_s, p_t, raw)
+        if not self.cue_chance:
+            # The cues are skipped, but DDP waits for a gradient for every parameter.
+            losses["loss_distil"] += 0 * sum(p.flatten()[0] for p in self.cues.parameters())
+        if self.with_auxiliary_head:
+            losses.update(self._auxiliary_head_forward_train(x, data_samples))
+        return losses
+
+    @torch.no_grad()
+    def _ask_teacher(self, raw: Tensor) -> tuple[Sequence[Tensor], Tensor]:
+        if "teacher" not in self.__dict__:
+            raise RuntimeError("MPLNetDistiller has no teacher: add TeacherHook to custom_hooks")
+        preprocessor = self.teacher.data_preprocessor
+        inputs = preprocessor.normalise(raw).contiguous(memory_format=preprocessor.memory_format)
+        features = self.teacher.extract_feat(inputs)
+        return features, self.teacher.decode_head(features)
+
+    def _distil(self, p_s: Tensor, p_t: Tensor, raw: Tensor) -> Tensor:
+        """Over every pixel that has both modalities, labelled or not."""
+        student, teacher = ((p.float() / self.tau).log_softmax(1) for p in (p_s, p_t))
+        kl = F.kl_div(student, teacher, reduction="none", log_target=True).sum(1, keepdim=True)
+        weights = F.adaptive_avg_pool2d(raw.isfinite().all(1, keepdim=True).float(), kl.shape[2:])
+        return self.tau**2 * (kl * weights).sum() / weights.sum().clamp(min=1)

@@ -1,0 +1,174 @@
+"""MPLNet's two stages."""
+
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from mmengine.dataset import pseudo_collate
+from mmseg.registry import RUNNERS
+
+from mmseg_mining import apis
+from mmseg_mining.engine.checkpoints import read_weights
+from mmseg_mining.engine.configuration import use_dataset
+from mmseg_mining.errors import InputError
+from mmseg_mining.formats.model_file import ModelCard
+from tests.helpers import (
+    ROOT,
+    box,
+    mine_scene,
+    north_up,
+    read_band,
+    three_sites,
+    tiny_mplnet,
+    tiny_student,
+    write_raster,
+)
+from tests.test_tools import run
+
+
+@pytest.fixture(scope="module")
+def runner(dataset, teacher_file, tmp_path_factory):
+    """A finished second stage, with the student in memory."""
+    cfg = apis.load_config("mplnet_quick", tiny_student(steps=30) | {"teacher": str(teacher_file)})
+    cfg.work_dir = str(tmp_path_factory.mktemp("student"))
+    use_dataset(cfg, dataset)
+    runner = RUNNERS.build(cfg)
+    runner.train()
+    return runner
+
+
+def training_batch(runner):
+    return pseudo_collate([runner.train_dataloader.dataset[index] for index in (0, 1)])
+
+
+def test_the_teachers_weights_and_statistics_do_not_change(runner, teacher_file):
+    runner.model.train()
+    after = dict(runner.model.teacher.state_dict())
+    assert any("running_var" in key for key in after)
+    torch.testing.assert_close(after, read_weights(teacher_file), rtol=0, atol=0)
+    assert not any(module.training for module in runner.model.teacher.modules())
+
+
+def test_the_students_output_depends_on_neither_teacher_nor_second_modality(runner):
+    def output(model, data):
+        return model.eval().test_step(copy.deepcopy(data))[0].seg_logits.data
+
+    data, other = training_batch(runner), copy.deepcopy(runner.model)
+    expected = output(runner.model, data)
+    for parameter in (
+        *other.teacher.parameters(),
+        *other.cues.parameters(),
+        *other.logit_prompt.parameters(),
+    ):
+        parameter.data.fill_(torch.nan)
+    data["inputs"][0][4:] = -1e4
+    assert torch.equal(output(other, data), expected)
+    data["inputs"] = [image[:4] for image in data["inputs"]]
+    assert torch.equal(
+        output(apis.load_model(f"{runner.work_dir}/model.safetensors")[0], data), expected
+    )
+
+
+def test_the_students_file_is_a_plain_students_and_maps_the_image_alone(runner, dataset, tmp_path):
+    path = f"{runner.work_dir}/model.safetensors"
+    plain = apis.train("mplnet_plain_quick", dataset, cfg_options=tiny_student())
+    assert read_weights(path).keys() == read_weights(plain).keys()
+    card = ModelCard.read(path)
+    assert card.config == ModelCard.read(plain).config and card.aux is None
+
+    bare = shutil.copytree(dataset, tmp_path / "bare", ignore=shutil.ignore_patterns("aux_dir"))
+    checkpoint = f"{runner.work_dir}/iter_30.pth"
+    assert (
+        apis.test("mplnet_quick", checkpoint, bare, cfg_options=tiny_student())["IoU.mining"] > 70
+    )
+    mine_scene(tmp_path / "a.tif", [box(12, 20, 32, 24)], bands=4)
+    assert (
+        5
+        < apis.predict(path, tmp_path / "a.tif", "out").scenes[0].summary["disturbed_hectares"]
+        < 10
+    )
+
+
+def test_the_distillation_loss(runner):
+    model = copy.deepcopy(runner.model).eval()
+    data = training_batch(runner)
+    data["inputs"] = [image[:, :16, :16] for image in data["inputs"]]  # padded to 32
+    for sample in data["data_samples"]:
+        sample.gt_sem_seg = sample.gt_sem_seg[:16, :16]
+    teacher_inputs = model.teacher.data_preprocessor(copy.deepcopy(data))["inputs"]
+    data = model.data_preprocessor(data, True)
+    q, p = (
+        (net(x)[..., :8, :8] / 2).softmax(1)
+        for net, x in ((model, data["inputs"]), (model.teacher, teacher_inputs))
+    )
+    expected = 4 * (p * (p / q).log()).sum(1).mean()
+    torch.testing.assert_close(
+        model(**data, mode="loss")["loss_distil"], expected, rtol=1e-3, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("until", "progress", "chance"), [(0.5, 0, 1), (0.5, 0.25, 0.5), (0.5, 0.7, 0), (None, 0.9, 1)]
+)
+def test_cues_fade_and_every_parameter_gets_a_gradient(runner, until, progress, chance):
+    model = copy.deepcopy(runner.model).train()
+    model.cue_rate, model.cues_until, model.progress = 1, until, progress
+    with torch.autocast("cpu", torch.bfloat16):
+        losses = model(**model.data_preprocessor(training_batch(runner), True), mode="loss")
+    model.parse_losses(losses)[0].backward()
+    assert model.cue_chance == chance
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    if chance in (0, 1):
+        assert model.cues[2].project.weight.grad.any() == chance
+
+
+def test_both_stages_train_with_two_processes(dataset):
+    def options(settings):
+        pairs = (f"{key}={value}".replace(" ", "") for key, value in settings.items())
+        return "--data", dataset, "--cfg-options", *pairs
+
+    script, teacher = (
+        ROOT / "tools/dist_train.sh",
+        "work_dirs/mplnet_teacher_quick/model.safetensors",
+    )
+    first = run(script, "mplnet_teacher_quick", 2, *options(tiny_mplnet()))
+    second = run(script, "mplnet_quick", 2, "--teacher", teacher, *options(tiny_student(steps=4)))
+    assert all("GPU number: 2" in log and "IoU.mining" in log for log in (first, second))
+
+
+def test_what_is_missing_is_named(dataset, teacher_file, model_file, tmp_path):
+    apis.prepare(*three_sites(tmp_path, bands=4), "plain")
+    with pytest.raises(InputError, match="plain: has no second modality"):
+        apis.train("mplnet_teacher_quick", "plain")
+    with pytest.raises(InputError, match="plain: has no second modality"):
+        apis.train("mplnet_quick", "plain", teacher=teacher_file)
+    with pytest.raises(InputError, match="--teacher"):
+        apis.train("mplnet_quick", dataset)
+    with pytest.raises(InputError, match="not an MPLNet teacher"):
+        apis.train("mplnet_quick", dataset, teacher=model_file)
+    twice = tiny_mplnet() | {"model.backbone.aux_channels": 0, "model.backbone.use_mfm": False}
+    teacher = apis.train("mplnet_teacher_quick", "plain", cfg_options=twice)
+    assert apis.train("mplnet_quick", "plain", teacher=teacher, cfg_options=tiny_student()).exists()
+
+
+def test_a_teacher_maps_a_scene_with_further_bands(teacher_file, dataset):
+    apis.test("mplnet_teacher_quick", teacher_file, dataset, cfg_options=tiny_mplnet(), out="masks")
+    apis.predict(teacher_file, dataset / "img_dir/test/c_0_0.tif", "out")
+    np.testing.assert_array_equal(read_band("out/c_0_0/classes.tif"), read_band("masks/c_0_0.png"))
+
+
+def test_a_teacher_maps_a_scene_with_heights(tmp_path):
+    images, mines = three_sites(tmp_path)
+    for index, name in enumerate("abc"):
+        write_raster(
+            tmp_path / f"dsm/{name}.tif",
+            np.random.rand(32, 48) + 500,
+            north_up(1000 * index, size=20),
+        )
+    apis.prepare(images, mines, "data", aux=tmp_path / "dsm")
+    teacher = apis.train("mplnet_teacher_quick", "data", cfg_options=tiny_mplnet())
+    with pytest.raises(InputError, match="--aux: is missing"):
+        apis.predict(teacher, images, "out")
+    assert not apis.predict(teacher, images, "out", aux=tmp_path / "dsm").failures
