@@ -14,6 +14,7 @@ _MODULES = {
     "measure": "measuring",
     "predict": "predicting",
     "prepare": "preparing",
+    "roads": "road_network",
     "sample": "estimating",
     "test": "training",
     "train": "training",

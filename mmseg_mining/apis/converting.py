@@ -13,7 +13,7 @@ def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = Fal
     """Convert a benchmark, keeping its published splits.
 
     Args:
-        name: Which benchmark: 'fjmine', 'tvrsi', 'vaihingen' or 'potsdam'.
+        name: Which benchmark: 'fjmine', 'tvrsi', 'vaihingen', 'potsdam' or 'deepglobe'.
         source: The download, as a zip file, or a folder of files or zip files.
         out: The dataset folder to make.
         overwrite: Replace an existing dataset in `out`.
@@ -22,4 +22,4 @@ def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = Fal
         raise InputError(name, "is not a known benchmark.", f"Choose from {', '.join(BENCHMARKS)}.")
     source, out = Path(source), Path(out)
     require_free(out, overwrite, [source])
-    return BENCHMARKS[name].convert(source, out)
+    return BENCHMARKS[name](source, out)

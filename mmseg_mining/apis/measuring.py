@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmseg_mining.apis.results import add_figures, write_report
+from mmseg_mining.apis.results import add_figures, origin_of, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.result_folder import MEASURED_FILES, new_result, summary_beside
-from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster
+from mmseg_mining.geo.rasters import bounded_cache, is_raster
 from mmseg_mining.geo.vectors import file_of
 from mmseg_mining.measurement.opening import class_raster_in, open_raster_map, open_vector_map
 from mmseg_mining.measurement.options import MeasureOptions
@@ -43,11 +43,7 @@ def measure(
     path = file_of(source)
     if not path.exists():
         raise InputError(path, "does not exist.", "Check the path.")
-    earlier = summary_beside(path)
-    origin = dict(earlier.get("origin", {}))
-    if image:
-        origin["scenes"] = [{"path": str(find_rasters(image)[0].resolve()), "bands": bands}]
-    if earlier.get("kind") == "change" and not settings.disturbed:
+    if summary_beside(path).get("kind") == "change" and not settings.disturbed:
         settings = replace(settings, disturbed=["stable", "gained"])
 
     with ExitStack() as stack:
@@ -61,7 +57,7 @@ def measure(
         else:
             the_map = open_vector_map(source, settings, class_field)
         settings.require_overlap(the_map.extent, the_map.plane)
-        summary.update(kind="map", subject=earlier.get("subject", path.name), origin=origin)
+        summary.update(kind="map", **origin_of(path, image, bands))
         canvas = add_figures(summary, the_map, settings, stage)
         summary["settings"] = {"measured_from": path.name, **summary["settings"]}
         write_report(summary, canvas, stage)

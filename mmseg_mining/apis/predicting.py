@@ -12,7 +12,7 @@ import shapely
 
 import mmseg_mining.register  # noqa: F401
 from mmseg_mining import __version__
-from mmseg_mining.apis.results import add_figures, write_report
+from mmseg_mining.apis.results import add_figures, add_roads, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.result_folder import (
@@ -25,7 +25,7 @@ from mmseg_mining.formats.result_folder import (
     read_summary,
     summary_beside,
 )
-from mmseg_mining.geo.class_raster import numbered_classes
+from mmseg_mining.geo.class_raster import ClassRaster, numbered_classes, road_class
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.rasters import bounded_cache, find_rasters, read_grid
@@ -45,9 +45,10 @@ from mmseg_mining.measurement.maps import inside_aoi
 from mmseg_mining.measurement.mosaic import mosaic
 from mmseg_mining.measurement.opening import open_raster_map
 from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.measurement.roads import RoadOptions
 from mmseg_mining.report.tables import write_csv
 
-SCENE_FIGURES = ("observed_hectares", "disturbed_hectares", "outside_permits_hectares")
+SCENE_FIGURES = ("observed_hectares", "disturbed_hectares", "outside_permits_hectares", "length_m")
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def predict(
     skip_range_check: bool = False,
     mask: PathLike | None = None,
     mask_values: Sequence[int] | None = None,
+    dsm: PathLike | None = None,
     tta: bool = False,
     window: int | None = None,
     overlap: int | None = None,
@@ -99,6 +101,7 @@ def predict(
         skip_range_check: Map a scene even if its values look like other units.
         mask: Polygons, a cloud raster or Sentinel-2's SCL. The ground under it is unobserved.
         mask_values: The values of the mask raster that hide the ground.
+        dsm: Heights for the grades of the centre lines, which a model with a road class gets.
         tta: Average over the eight flips and quarter turns.
         window: Side of the windows, in pixels. By default what the model was validated on.
         overlap: Pixels that neighbouring windows share. By default a quarter.
@@ -109,11 +112,13 @@ def predict(
         **options: The fields of `MeasureOptions`.
     """
     model, out, measuring = Path(model), Path(out), MeasureOptions(**options)
-    layers = [*measuring.files, *([file_of(mask)] if mask else [])]
+    layers = [*measuring.files, *(file_of(source) for source in (mask, dsm) if source)]
     aux_rasters = find_rasters(aux) if aux else []
     paths = _scenes_in(scenes, [*layers, *aux_rasters])
     network = Network(model, device, tta)
     measuring.counted(numbered_classes(network.card.classes))
+    if dsm and not road_class(network.card.classes):
+        raise InputError(model, "has no class named road, so --dsm has no use.", "Leave it out.")
     clouds = CloudMask(mask, mask_values) if mask else None
     mapper = Mapper(
         network,
@@ -148,7 +153,9 @@ def predict(
     described = {"file": model.name, "sha256": file_hash(model), **network.card.training}
     origin = {"model": described, "settings": settings}
     decisive = [__version__, described["sha256"], settings, bands, nodata, measuring.settings]
-    job = _Job(mapper, measuring, origin, fingerprint(layers, decisive), overwrite)
+    job = _Job(
+        mapper, measuring, RoadOptions(dsm), origin, fingerprint(layers, decisive), overwrite
+    )
     folders = result_folders(paths, out)
 
     def work(index: int) -> SceneResult:
@@ -178,6 +185,7 @@ class _Job:
 
     mapper: Mapper
     measuring: MeasureOptions
+    roads: RoadOptions
     origin: dict[str, Any]
     digest: str
     overwrite: bool
@@ -192,7 +200,12 @@ class _Job:
             origin = {"scenes": [self.mapper.map_scene(scene, stage)], **self.origin}
             summary.update(kind="map", subject=scene.name, fingerprint=digest, origin=origin)
             with open_raster_map(stage / CLASSES, self.measuring) as the_map:
-                write_report(summary, add_figures(summary, the_map, self.measuring, stage), stage)
+                canvas = add_figures(summary, the_map, self.measuring, stage)
+            if road := road_class(self.mapper.network.card.classes):
+                with ClassRaster(stage / CLASSES) as raster:
+                    aoi = self.measuring.aoi_layer
+                    add_roads(summary, raster, road, self.roads, stage, canvas, aoi)
+            write_report(summary, canvas, stage)
         return SceneResult(scene, folder, "mapped", summary)
 
     def combine(self, results: Sequence[SceneResult], out: Path) -> dict[str, Any] | None:

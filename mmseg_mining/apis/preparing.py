@@ -11,16 +11,16 @@ from mmseg_mining.geo.legend import parse_value_map
 from mmseg_mining.geo.pairing import pair_by_name
 from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, rasters_in
 from mmseg_mining.geo.vectors import Layer
-from mmseg_mining.preparation.labels import Labels, MaskLabels, VectorLabels
+from mmseg_mining.preparation.labels import Labels, MaskLabels, NoLabels, VectorLabels
 from mmseg_mining.preparation.sites import find_sites
 from mmseg_mining.preparation.sources import survey_sources, with_second_modality
-from mmseg_mining.preparation.splits import parse_shares, split_sites
+from mmseg_mining.preparation.splits import parse_shares, split_sites, whole_pieces
 from mmseg_mining.preparation.writer import DatasetWriter, require_free
 
 
 def prepare(
     images: PathLike | Sequence[PathLike],
-    labels: PathLike,
+    labels: PathLike | None,
     out: PathLike,
     *,
     aoi: PathLike | None = None,
@@ -49,7 +49,8 @@ def prepare(
 
     Args:
         images: Raster files, or folders of them.
-        labels: A vector layer (`FILE` or `FILE::LAYER`), a folder of masks, or one mask.
+        labels: A vector layer (`FILE` or `FILE::LAYER`), a folder of masks, or one mask. None
+            makes a target for adaptation, all of it in the training split.
         out: The dataset folder to make.
         aoi: Polygons of the fully labelled ground. The rest is ignored.
         bands: Band numbers from 1, in the order wanted. By default all but alpha.
@@ -75,7 +76,7 @@ def prepare(
         overwrite: Replace an existing dataset in `out`.
     """
     out, shares = Path(out), parse_shares(split)
-    paths, masks = find_rasters(images), _mask_files(Path(labels))
+    paths, masks = find_rasters(images), _mask_files(Path(labels)) if labels else []
     aux_rasters = find_rasters(aux) if aux else []
     require_free(out, overwrite, [*paths, *masks, *aux_rasters])
     paths = _without(paths, [*masks, *aux_rasters])
@@ -84,7 +85,16 @@ def prepare(
         if aux or aux_bands:
             sources = with_second_modality(sources, aux_rasters, aux_bands, aux_as_is)
         truth: Labels
-        if masks:
+        if labels is None:
+            unused = {
+                "--class-field": class_field,
+                "--value-map": value_map,
+                "--val": val or None,
+                "--test": test or None,
+            }
+            _refuse(unused, paths[0], "imagery without --labels")
+            truth = NoLabels()
+        elif masks:
             _refuse({"--class-field": class_field, "--line-width": line_width}, labels, "masks")
             one_for_all = dict.fromkeys(paths, masks[0])
             pairs = pair_by_name(paths, masks, "mask") if Path(labels).is_dir() else one_for_all
@@ -94,6 +104,9 @@ def prepare(
             truth = VectorLabels(Layer.read(labels), class_field, line_width)
         area = Layer.read(aoi).require_polygons() if aoi else None
         sites = find_sites(sources, truth, area, _site_names(paths, site_pattern))
+    if labels is None and sites:
+        pieces = [piece for site in sites for piece in whole_pieces(site, "train")]
+        return DatasetWriter(truth, [], tile).write(pieces, out)
     if not any(site.foreground for site in sites):
         raise InputError(
             labels if sites else aoi,

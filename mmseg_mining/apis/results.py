@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.result_folder import PERMITS, POLYGONS, REPORT
+from mmseg_mining.files import PathLike
+from mmseg_mining.formats.result_folder import PERMITS, POLYGONS, REPORT, ROADS, summary_beside
 from mmseg_mining.geo.canvas import Canvas
+from mmseg_mining.geo.class_raster import ClassRaster
+from mmseg_mining.geo.rasters import find_rasters
+from mmseg_mining.geo.vectors import Layer
 from mmseg_mining.measurement.maps import Map
 from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.measurement.roads import RoadOptions, extract_roads
 from mmseg_mining.report.map_view import MapView
 from mmseg_mining.report.pages import write_page
 from mmseg_mining.report.tables import write_permits
@@ -27,6 +32,34 @@ def add_figures(
     result = options.survey(the_map, folder / POLYGONS, counted or options.counted(the_map.classes))
     summary.update(result.figures, settings=options.settings, notes=_notes(the_map, result.figures))
     return result.canvas
+
+
+def add_roads(
+    summary: dict[str, Any],
+    raster: ClassRaster,
+    class_id: int,
+    options: RoadOptions,
+    folder: Path,
+    canvas: Canvas,
+    aoi: Layer | None = None,
+) -> None:
+    """Draw a raster's road network into `summary`, the folder's `roads.gpkg` and the picture."""
+    figures, canvas.lines = extract_roads(
+        raster, class_id, canvas.plane, options, folder / ROADS, aoi
+    )
+    summary.update(figures)
+    summary["settings"].update(max_gap=options.max_gap, min_length=options.min_length)
+    if options.dsm:
+        summary["settings"]["heights"] = Path(options.dsm).name
+
+
+def origin_of(path: Path, image: PathLike | None, bands: Sequence[int] | None) -> dict[str, Any]:
+    """What a report says of a map's making: what the result beside it says, or else `image`."""
+    earlier = summary_beside(path)
+    origin = dict(earlier.get("origin", {}))
+    if image:
+        origin["scenes"] = [{"path": str(find_rasters(image)[0].resolve()), "bands": bands}]
+    return {"subject": earlier.get("subject", path.name), "origin": origin}
 
 
 def write_report(summary: Mapping[str, Any], canvas: Canvas, folder: Path) -> None:

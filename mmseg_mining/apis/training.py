@@ -24,6 +24,7 @@ def train(
     work_dir: PathLike | None = None,
     *,
     teacher: PathLike | None = None,
+    target: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
     amp: bool = False,
@@ -37,7 +38,9 @@ def train(
         config: A config file, or the name of a shipped config.
         data: A dataset folder, in place of the config's own data.
         work_dir: Where logs and weights go. By default `work_dirs/<config name>`.
-        teacher: The model file of the teacher, for a config that distils one.
+        teacher: The model file of the teacher, for a config that distils one. For a
+            self-training config, the model to adapt.
+        target: The dataset folder to adapt to, for a config that does.
         resume: Carry on from the newest checkpoint in `work_dir`, if it has one.
         overwrite: Replace the run in `work_dir`.
         amp: Use mixed precision: float16 on a GPU, bfloat16 on the CPU.
@@ -58,6 +61,12 @@ def train(
                 config, "takes no teacher.", "Use a student config, such as mplnet_quick."
             )
         cfg.teacher = str(teacher)
+    if target:
+        if "target" not in cfg:
+            raise InputError(
+                config, "takes no target.", "Use one that adapts, such as selftrain_quick."
+            )
+        cfg.target = str(target)
     cfg.resume = resume or cfg.get("resume", False)
     if overwrite:
         cfg.overwrite = True

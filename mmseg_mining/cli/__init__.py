@@ -35,6 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
         map_commands.add_predict,
         map_commands.add_measure,
         map_commands.add_change,
+        map_commands.add_roads,
         map_commands.add_sample,
         map_commands.add_estimate,
     ):

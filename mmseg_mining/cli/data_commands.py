@@ -21,7 +21,7 @@ def add_prepare(commands: Commands) -> None:
         commands, "prepare", "Cut imagery and labels into a dataset, split by site.", print_dataset
     )
     add("images", nargs="+", metavar="IMAGES", help="raster files, or folders of them")
-    add("--labels", required=True, metavar="VECTOR|MASKS", help="polygons, lines or masks")
+    add("--labels", metavar="VECTOR|MASKS", help="polygons, lines or masks; none for a --target")
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--aoi", metavar="VECTOR", help="the fully labelled ground; the rest is ignored")
     add("--bands", type=integers, metavar="3,2,1", help="bands to use, red first (default: all)")
@@ -48,7 +48,11 @@ def add_prepare(commands: Commands) -> None:
 
 def add_convert(commands: Commands) -> None:
     add = add_command(commands, "convert", "Turn a public benchmark into a dataset.", print_dataset)
-    add("name", choices=["fjmine", "tvrsi", "vaihingen", "potsdam"], help="the benchmark")
+    add(
+        "name",
+        choices=["fjmine", "tvrsi", "vaihingen", "potsdam", "deepglobe"],
+        help="the benchmark",
+    )
     add("source", metavar="SOURCE", help="the download: a folder or a zip file")
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--overwrite", action="store_true", help="replace the dataset in --out")
@@ -69,4 +73,6 @@ def print_dataset(manifest: "Manifest") -> None:
                 for name, count in zip(manifest.classes, pixels, strict=True)
             )
             sites = len({tile.site for tile in tiles})
-            print(f"{split:<5} {len(tiles):>6} tile(s) from {sites} site(s): {shares}")
+            print(
+                f"{split:<5} {len(tiles):>6} tile(s) from {sites} site(s): {shares or 'unlabelled'}"
+            )

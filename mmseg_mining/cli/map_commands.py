@@ -34,6 +34,7 @@ def add_predict(commands: Commands) -> None:
     add("--skip-range-check", action="store_true", help="accept values unlike the training data's")
     add("--mask", metavar="RASTER|VECTOR", help="clouds, or other ground that was not observed")
     add("--mask-values", type=integers, metavar="3,8,9", help="the values that hide the ground")
+    add("--dsm", metavar="RASTER", help="heights, for the grades of a road model's lines")
     add("--tta", action="store_true", help="average over flips and turns (8 times the work)")
     add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
     add("--overlap", type=whole_number, metavar="PIXELS", help="default: a quarter of the window")
@@ -49,8 +50,7 @@ def add_measure(commands: Commands) -> None:
     )
     add("source", metavar="CLASS_RASTER|VECTOR", help="a class raster, result folder or polygons")
     _add_result_options(add)
-    add("--image", metavar="SCENE", help="the imagery to show in the report")
-    add("--bands", type=integers, metavar="3,2,1", help="its bands, red first")
+    _add_backdrop(add)
     add("--class-field", metavar="F", help="the field of each polygon's class (default: class)")
     _add_measure_options(add)
 
@@ -69,6 +69,17 @@ def add_change(commands: Commands) -> None:
         help="change this narrow along an edge is misregistration (default: one pixel)",
     )
     _add_measure_options(add)
+
+
+def add_roads(commands: Commands) -> None:
+    add = add_command(commands, "roads", "Centre lines for a road map.", map_output.print_summary)
+    add("source", metavar="CLASS_RASTER", help="a class raster or result folder")
+    _add_result_options(add)
+    _add_backdrop(add)
+    add("--road", metavar="CLASS", help="the roads' class (default: 'road', or the only one)")
+    add("--dsm", metavar="RASTER", help="heights in metres, for grades")
+    add("--max-gap", type=non_negative_number, metavar="M", help="bridge gaps (default: 10)")
+    add("--min-length", type=non_negative_number, metavar="M", help="drop stubs (default: 5)")
 
 
 def add_sample(commands: Commands) -> None:
@@ -97,6 +108,11 @@ def add_estimate(commands: Commands) -> None:
     add("--field", metavar="F", help="the field of the true classes (default: reference)")
     add("--skip-unchecked", action="store_true", help="leave out the points with no class")
     _add_value_map(add)
+
+
+def _add_backdrop(add: Add) -> None:
+    add("--image", metavar="SCENE", help="the imagery to show in the report")
+    add("--bands", type=integers, metavar="3,2,1", help="its bands, red first")
 
 
 def _add_value_map(add: Add) -> None:

@@ -27,6 +27,8 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         for key, label in HEADLINES.items()
         if summary.get(key) is not None and (summary[key] or key != "unobserved_hectares")
     ]
+    if summary.get("length_m") is not None:
+        figures.insert(0, f"{summary['length_m']:,.0f} m of road")
     print(f"{summary['subject']}: {', '.join(figures) or 'mapped'}")
     for name, kinds in summary.get("removed_hectares", {}).items():
         print(f"  not counted as change ({name.replace('_', ' ')}): {sum(kinds.values()):,.2f} ha")

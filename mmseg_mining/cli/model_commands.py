@@ -23,6 +23,7 @@ def add_train(commands: Commands) -> None:
     add = add_command(commands, "train", "Train a model.", _print_model_file)
     _add_run_options(add)
     add("--teacher", metavar="MODEL", help="the teacher's model file, for a student config")
+    add("--target", metavar="DATASET", help="the imagery to adapt to, for a config that adapts")
     add("--resume", action="store_true", help="carry on from the work folder's newest checkpoint")
     add("--overwrite", action="store_true", help="replace the run in the work folder")
     add("--amp", action="store_true", help="mixed precision")
@@ -59,5 +60,7 @@ def _print_model_file(path: Path) -> None:
 
 
 def _print_scores(metrics: Mapping[str, float]) -> None:
-    headline = [key for key in metrics if re.search(r"^IoU\.|mIoU$|mBF1$|OA$", key)]
+    headline = [
+        key for key in metrics if re.search(r"^IoU\.|mIoU$|mBF1$|OA$|clDice|PathScore", key)
+    ]
     print("  ".join(f"{key}: {metrics[key]:.2f}" for key in headline))

@@ -27,3 +27,10 @@ class ISPRSTilesDataset(FolderDataset):
     """ISPRS Vaihingen or Potsdam, with whole tiles to score. mmseg's own classes cut them up."""
 
     METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["ISPRSTilesDataset"]}
+
+
+@DATASETS.register_module()
+class DeepGlobeRoadDataset(FolderDataset):
+    """DeepGlobe's road challenge: 6,226 RGB tiles, 1024 pixels of 0.5 m."""
+
+    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["DeepGlobeRoadDataset"]}

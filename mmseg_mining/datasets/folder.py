@@ -25,6 +25,10 @@ class FolderDataset(BaseSegDataset):
         self.root, self.split, self.with_aux = Path(data_root), split, with_aux
         self.manifest = Manifest.read(self.root)
         classes = self.manifest.classes
+        if not classes:
+            raise InputError(
+                data_root, "has no labels.", "Prepare it with --labels, or give it as --target."
+            )
         if list(self.METAINFO.get("classes", classes)) != classes:
             raise InputError(
                 data_root,

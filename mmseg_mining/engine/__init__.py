@@ -2,9 +2,12 @@
 
 from mmseg_mining.engine.amp import CpuAmpOptimWrapper
 from mmseg_mining.engine.hooks import (
+    AdaptationHook,
     FiniteLossHook,
     ModelFileHook,
     OverlayHook,
+    ProgressHook,
+    PseudoLabelHook,
     SharedBuffersHook,
     TeacherHook,
 )
@@ -12,12 +15,15 @@ from mmseg_mining.engine.runner import MiningRunner
 from mmseg_mining.engine.sampler import ForegroundSampler
 
 __all__ = [
+    "AdaptationHook",
     "CpuAmpOptimWrapper",
     "FiniteLossHook",
     "ForegroundSampler",
     "MiningRunner",
     "ModelFileHook",
     "OverlayHook",
+    "ProgressHook",
+    "PseudoLabelHook",
     "SharedBuffersHook",
     "TeacherHook",
 ]

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from mmengine.config import Config, ConfigDict
 
+from mmseg_mining.engine.adaptation_setup import fit_to_target, start_from_teacher, target_of
 from mmseg_mining.engine.config_files import SHIPPED, load_config
-from mmseg_mining.errors import InputError
+from mmseg_mining.engine.distillation_setup import fit_second_modality
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.benchmarks import CLASSES_BY_DATASET
 from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
-from mmseg_mining.formats.imagery import Imagery
-from mmseg_mining.formats.model_file import ModelCard
 
-FOLDER_DATASETS = ("FolderDataset", *CLASSES_BY_DATASET)
+FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)
 PREPROCESSOR = "RasterPreprocessor"
 
 
@@ -54,19 +53,23 @@ def fit_to_dataset(cfg: Config) -> None:
     manifest = manifest_of(cfg)
     if manifest is None:
         return
+    if target := target_of(cfg):
+        fit_to_target(cfg, manifest, target)
+        if cfg.get("teacher"):
+            start_from_teacher(cfg, manifest)
     model = cfg.model.get("module", cfg.model)  # the network inside a test-time augmenter
     for head in _heads(model):
         head.num_classes = len(manifest.classes)
         if head.get("out_channels") != 1 or head.num_classes > 2:
             head.pop("out_channels", None)
-    imagery = manifest.imagery
+    imagery = (target or manifest).imagery
     if len(imagery.bands) != model.backbone.get("in_channels", 3):
         model.backbone.in_channels = len(imagery.bands)
 
     if (model.get("data_preprocessor") or {}).get("type") != PREPROCESSOR:
         # Stock models may call `view`, which needs the usual memory format.
         model.data_preprocessor = {"type": PREPROCESSOR, "channels_last": False}
-    aux = _fit_second_modality(cfg, model, manifest)
+    aux = fit_second_modality(cfg, model, manifest)
     model.data_preprocessor.setdefault("mean", imagery.mean + (aux.mean if aux else []))
     model.data_preprocessor.setdefault("std", imagery.std + (aux.std if aux else []))
 
@@ -75,48 +78,8 @@ def fit_to_dataset(cfg: Config) -> None:
         shared = {key: drawing[key] for key in ("draw", "show", "wait_time") if key in drawing}
         hooks = cfg.get("default_hooks", {})
         cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
-    if not manifest.tiles_of("val"):
+    if not (target or manifest).tiles_of("val"):
         cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
-
-
-def _fit_second_modality(cfg: Config, model: ConfigDict, manifest: Manifest) -> Imagery | None:
-    """Have it loaded wherever a teacher looks, and return it if the model is that teacher."""
-    is_student = model.type == "MPLNetDistiller"
-    if is_student:
-        teacher = _teacher_of(cfg, manifest)
-        model.teacher_channels = teacher.config["backbone"]["out_channels"]
-        splits = ["train"] if teacher.aux else []
-    else:
-        # 0 is the explicit way to feed the image twice.
-        is_teacher = model.backbone.type == "TwoStreamResNet"
-        splits = list(SPLITS) if is_teacher and model.backbone.get("aux_channels") != 0 else []
-    loaders = [loader for split in splits if (loader := cfg.get(f"{split}_dataloader"))]
-    if not loaders:
-        return None
-    if manifest.aux is None:
-        raise InputError(
-            loaders[0].dataset.data_root,
-            "has no second modality, and the teacher needs one.",
-            "Prepare it with --aux RASTERS or --aux-bands. To train a teacher that sees the image "
-            "twice, add --cfg-options model.backbone.aux_channels=0.",
-        )
-    for loader in loaders:
-        loader.dataset.with_aux = True
-    if is_student:
-        return None
-    model.backbone.aux_channels = len(manifest.aux.imagery.bands)
-    return manifest.aux.imagery
-
-
-def _teacher_of(cfg: Config, manifest: Manifest) -> ModelCard:
-    remedy = "Train a teacher config first, and give its model.safetensors with --teacher."
-    if not cfg.get("teacher"):
-        raise InputError(cfg.filename or "The config", "distils a teacher, but has none.", remedy)
-    card = ModelCard.read(Path(cfg.teacher))
-    if card.config["backbone"]["type"] != "TwoStreamResNet":
-        raise InputError(cfg.teacher, "is not an MPLNet teacher.", remedy)
-    card.require_fit(Path(cfg.teacher), manifest)
-    return card
 
 
 def _heads(model: ConfigDict) -> Iterator[ConfigDict]:

@@ -17,11 +17,23 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.model_file import ModelCard
 
-TRAINING_PARTS = ("auxiliary_head", "cues", "logit_prompt")
+TRAINING_PARTS = (
+    "auxiliary_head",
+    "cues",
+    "logit_prompt",
+    "teacher",
+    "class_shares",
+    "mask_to_image",
+    "discriminators",
+    "domain_classifier",
+    "pool",
+)
+# Segmentors that are an EncoderDecoder with further parts for training, and what is kept of them.
+TRAINERS = ("MPLNetDistiller", "OMRoadNet", "SelfTrainer")
 STUDENT_PARTS = ("data_preprocessor", "backbone", "neck", "decode_head", "test_cfg")
 # Settings that serve training only. Several name a file or an address to load.
 TRAINING_SETTINGS = {
-    *TRAINING_PARTS,
+    "auxiliary_head",
     "_scope_",
     "checkpoint_path",
     "init_cfg",
@@ -39,7 +51,7 @@ def inference_config(config: Any) -> Any:
     if isinstance(config, Mapping):
         kept = {key: value for key, value in config.items() if key not in TRAINING_SETTINGS}
         kept.pop("pretrained", None)
-        if kept.get("type") == "MPLNetDistiller":
+        if kept.get("type") in TRAINERS:
             kept = {key: kept[key] for key in STUDENT_PARTS if key in kept} | {
                 "type": "EncoderDecoder"
             }

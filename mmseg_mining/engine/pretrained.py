@@ -8,6 +8,7 @@ from timm.models import adapt_input_conv
 from torch import Tensor, nn
 
 from mmseg_mining.engine.checkpoints import misfits
+from mmseg_mining.engine.networks import inference_weights
 from mmseg_mining.errors import InputError, bullet_list
 
 # Segmentation adds a few layers, such as output norms, that a classifier's weights lack.
@@ -47,9 +48,10 @@ def complete_pretrained(module: nn.Module, weights: Mapping[str, Tensor], source
 
 def load_for_fine_tuning(model: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
     """Load what fits. The classes and bands may be new, and the normalisation is the new data's."""
-    skipped = {key for key in model.state_dict() if key.startswith("data_preprocessor.")}
+    skipped = {key for key in model.state_dict() if "data_preprocessor." in key}
     gaps = misfits(model, weights).keys() - skipped
-    if len(gaps) > len(model.state_dict()) / 2:
+    network = inference_weights(model.state_dict()).keys()
+    if len(gaps & network) > len(network) / 2:
         raise InputError(
             source,
             f"fills less than half of the network; it lacks:{bullet_list(sorted(gaps), 5)}",
@@ -59,7 +61,9 @@ def load_for_fine_tuning(model: nn.Module, weights: Mapping[str, Tensor], source
     model.load_state_dict(fitting, strict=False)
     parameters = dict(model.named_parameters())
     fresh = [
-        k for k in sorted(gaps) if k in parameters and not _adapt_stem(k, parameters[k], weights)
+        k
+        for k in sorted(gaps & network)
+        if k in parameters and not _adapt_stem(k, parameters[k], weights)
     ]
     print_log(f"Loaded {source}. Starting afresh: {', '.join(fresh) or 'nothing'}", "current")
 

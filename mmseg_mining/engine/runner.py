@@ -32,7 +32,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
 from mmseg_mining.models.layers import allow_batch_of_one
 
-ALWAYS_ON_HOOKS = ("FiniteLossHook", "SharedBuffersHook", "ModelFileHook")
+ALWAYS_ON_HOOKS = ("FiniteLossHook", "ProgressHook", "SharedBuffersHook", "ModelFileHook")
 _RUN_NUMBERS = count(1)
 
 

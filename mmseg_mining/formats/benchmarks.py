@@ -1,6 +1,7 @@
 """The classes of the public benchmarks, in the order of their indices, and their colours."""
 
 FJMINE_CLASSES = ["background", "mining"]
+DEEPGLOBE_CLASSES = ["background", "road"]
 
 # The order is inferred from the paper's figures. The colours are PASCAL VOC's first six.
 TVRSI_COLOURS = {
@@ -20,6 +21,7 @@ ISPRS_COLOURS = {
     "clutter": [255, 0, 0],
 }
 CLASSES_BY_DATASET = {
+    "DeepGlobeRoadDataset": DEEPGLOBE_CLASSES,
     "FJMineDataset": FJMINE_CLASSES,
     "TVRSIDataset": list(TVRSI_COLOURS),
     "ISPRSTilesDataset": list(ISPRS_COLOURS),

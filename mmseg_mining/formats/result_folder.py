@@ -20,10 +20,11 @@ CLASSES = "classes.tif"
 PROBABILITY = "probability.tif"
 POLYGONS = "polygons.gpkg"
 PERMITS = "permits.csv"
+ROADS = "roads.gpkg"
 SCENES = "scenes.csv"
 REPORT = "report.html"
 MEASURED_FILES = (POLYGONS, PERMITS, SCENES, REPORT)
-ALL_FILES = (CLASSES, PROBABILITY, *MEASURED_FILES)
+ALL_FILES = (CLASSES, PROBABILITY, ROADS, *MEASURED_FILES)
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Canvas:
     Attributes:
         ids: 0 where there is nothing to show, and 255 where the ground was not observed.
         outlines: Named shapes on the plane.
+        lines: Centre lines on the plane.
         markers: Points on the plane, to be numbered.
     """
 
@@ -42,6 +43,7 @@ class Canvas:
         )
         self.ids = np.zeros((height, width), np.uint8)
         self.outlines: list[tuple[str, shapely.Geometry]] = []
+        self.lines = np.empty(0, object)
         self.markers: list[shapely.Point] = []
 
     def paint(self, polygons: np.ndarray, ids: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Reading any raster of classes, and writing this package's."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,6 +39,12 @@ def find_class(classes: Sequence[MapClass], text: object) -> int | None:
     key = str(text).strip().casefold()
     by_number = {spelling: c.id for c in classes for spelling in (f"{c.id}", f"{c.id}.0")}
     return {**by_number, **{c.name.casefold(): c.id for c in classes}}.get(key)
+
+
+def road_class(names: Sequence[str]) -> int | None:
+    """The index of the first class whose name ends in the word road."""
+    matches = (re.search(r"(^|[ _-])roads?$", name, re.IGNORECASE) for name in names)
+    return next((index for index, match in enumerate(matches) if match and index), None)
 
 
 class ClassRaster:

@@ -19,6 +19,7 @@ SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
 LONGEST_EDGE = 100
 METRES_PER_DEGREE = 111_000
+UPSIDE_DOWN = Affine.scale(1, -1)
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,18 @@ class Plane:
         return cls.around([grid.centre() for grid in grids]) if grids[0].crs else cls(None)
 
     def from_pixels(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:
-        pixel_size = grid.pixel_size()
-        if self.crs is None or pixel_size is None:
-            return apply_affine(geometry, Affine.scale(1, -1))
-        dense = shapely.segmentize(geometry, max(1, LONGEST_EDGE / pixel_size))
-        return repaired(grid.to_map(dense, self.crs))
+        if pixel_size := grid.pixel_size():
+            geometry = shapely.segmentize(geometry, max(1, LONGEST_EDGE / pixel_size))
+        return repaired(self.move_vertices(geometry, grid))
+
+    def move_vertices(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:
+        """As `from_pixels`, for geometry that is dense already, and vertex for vertex."""
+        return grid.to_map(geometry, self.crs) if self.crs else apply_affine(geometry, UPSIDE_DOWN)
+
+    def to_map_of(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:
+        if self.crs is None:
+            return apply_affine(geometry, grid.transform @ UPSIDE_DOWN)
+        return self.to_crs(geometry, grid.crs)
 
     def outline(self, grid: Grid) -> shapely.Geometry:
         return self.from_pixels(np.array([grid.outline]), grid)[0]

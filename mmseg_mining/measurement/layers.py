@@ -13,9 +13,17 @@ ROWS_PER_WRITE = 20_000
 
 
 class LayerWriter:
-    """A layer of polygons with the given columns. It exists, if empty, after a last `flush`."""
+    """A layer with the given columns. It exists, if empty, after a last `flush`."""
 
-    def __init__(self, path: Path, name: str, crs: Any, columns: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        crs: Any,
+        columns: Mapping[str, str],
+        kind: str = "MultiPolygon",
+    ) -> None:
+        self._kind = kind
         self._path, self._name, self._crs, self._columns = path, name, crs, dict(columns)
         self._waiting: list[pd.DataFrame] = []
         self._exists = False
@@ -36,8 +44,9 @@ class LayerWriter:
                 gpd.GeoDataFrame(rows, crs=self._crs),
                 self._path,
                 layer=self._name,
-                geometry_type="MultiPolygon",  # so that a GIS lets the analyst split and merge
-                promote_to_multi=True,
+                geometry_type=self._kind,
+                # So that a GIS lets the analyst split and merge polygons.
+                promote_to_multi=self._kind == "MultiPolygon",
                 append=self._exists,
                 dataset_options={"VERSION": "1.2"},  # older GDALs warn about newer ones
             )

@@ -1,17 +1,21 @@
 """Networks and their parts."""
 
-from mmseg_mining.models.backbones import MambaResNet, TwoStreamResNet
+from mmseg_mining.models.backbones import CycleGenerator, MambaResNet, TwoStreamResNet
 from mmseg_mining.models.data_preprocessor import RasterPreprocessor
-from mmseg_mining.models.decode_heads import MPLNetHead, SWDFHead
+from mmseg_mining.models.decode_heads import GeneratorHead, MPLNetHead, SWDFHead
 from mmseg_mining.models.necks import SWDFNeck
-from mmseg_mining.models.segmentors import MPLNetDistiller
+from mmseg_mining.models.segmentors import MPLNetDistiller, OMRoadNet, SelfTrainer
 
 __all__ = [
+    "CycleGenerator",
+    "GeneratorHead",
     "MPLNetDistiller",
     "MPLNetHead",
     "MambaResNet",
+    "OMRoadNet",
     "RasterPreprocessor",
     "SWDFHead",
     "SWDFNeck",
+    "SelfTrainer",
     "TwoStreamResNet",
 ]

@@ -152,6 +152,20 @@ class MaskLabels:
         return gpd.GeoSeries(polygons, index=[-1] * len(polygons))
 
 
+class NoLabels:
+    """For a dataset with no classes, whose masks are never written."""
+
+    def __init__(self) -> None:
+        self.classes: list[str] = []
+
+    @contextmanager
+    def open(self, source: Source) -> Iterator[ReadLabels]:
+        yield lambda window: np.zeros((window.height, window.width), np.uint8)
+
+    def objects(self, source: Source) -> gpd.GeoSeries:
+        return gpd.GeoSeries([])
+
+
 def place(layer: Layer, source: Source) -> gpd.GeoSeries:
     """A layer's features in the pixel coordinates of a source."""
     if source.grid.crs is None:

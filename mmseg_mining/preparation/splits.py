@@ -90,12 +90,14 @@ def split_sites(
         chosen.update(zip((site.name for site in free), deal.splits, strict=True))
 
     pieces = [
-        Piece(source, chosen[site.name], site.name, ground)
-        for site in sites
-        if site.name in chosen
-        for source, ground in zip(site.sources, site.grounds, strict=True)
+        p for site in sites if site.name in chosen for p in whole_pieces(site, chosen[site.name])
     ]
     return pieces + [piece for block in blocks or [] for piece in _pieces_of(block)]
+
+
+def whole_pieces(site: Site, split: str) -> list[Piece]:
+    pairs = zip(site.sources, site.grounds, strict=True)
+    return [Piece(source, split, site.name, ground) for source, ground in pairs]
 
 
 def _pinned(sites: Sequence[Site], pins: Mapping[str, Sequence[str]]) -> dict[str, str]:

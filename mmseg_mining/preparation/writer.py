@@ -94,7 +94,7 @@ class DatasetWriter:
                 second = SecondModality(aux.describe(pixel_size), in_image, first.aux.as_relief)
             manifest = Manifest(
                 self.classes,
-                self.palette or default_palette(len(self.classes)),
+                self.palette or default_palette(len(self.classes))[: len(self.classes)],
                 image.describe(pixel_size),
                 second,
                 self.tile_size,
@@ -133,7 +133,8 @@ class DatasetWriter:
             image.write(tile.image_path(root), cut.image, grid, counted)
             if aux and cut.aux is not None:
                 aux.write(tile.aux_path(root), cut.aux, grid, counted)
-            _write_mask(tile.mask_path(root), cut.mask)
+            if self.classes:
+                _write_mask(tile.mask_path(root), cut.mask)
             if is_whole and self.eroded_labels:
                 with self.eroded_labels.open(piece.source) as read:
                     _write_mask(eroded_mask_path(tile.mask_path(root)), read(cut.window))
@@ -173,7 +174,7 @@ def _write_mask(path: Path, mask: np.ndarray) -> None:
 
 def _require_labels(tiles: Sequence[Tile], splits: set[str], out: Path) -> None:
     empty = splits - {tile.split for tile in tiles}
-    if not any(any(tile.class_pixels[1:]) for tile in tiles if tile.split == "train"):
+    if not any(any(t.class_pixels[1:] or [True]) for t in tiles if t.split == "train"):
         empty.add("train")
     if empty:
         raise InputError(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import shapely
 from PIL import Image
+from rasterio.features import rasterize
 from scipy import ndimage
 
 from mmseg_mining.errors import InputError
@@ -40,6 +41,7 @@ class MapView:
     earlier_imagery: str | None
     overlay: str
     extent: str
+    lines: str | None
     permits: list[dict[str, Any]]
     markers: list[tuple[float, float]]
     scale_bar: tuple[float, str] | None
@@ -68,8 +70,9 @@ class MapView:
             height,
             _imagery(canvas, origin.get("scenes", [])),
             _imagery(canvas, origin.get("earlier_scenes", [])),
-            _overlay(canvas, summary["classes"]),
+            _overlay(canvas, summary.get("classes", [])),
             _svg_path(canvas.to_pixels(canvas.extent)),
+            _lines(canvas),
             permits,
             [canvas.to_pixels(point).coords[0] for point in canvas.markers],
             _scale_bar(canvas),
@@ -106,6 +109,17 @@ def _overlay(canvas: Canvas, classes: Sequence[Mapping[str, Any]]) -> str:
     rgba = colours[ids]
     is_edge = (ndimage.morphological_gradient(ids, size=3) > 0) & (ids > 0) & (ids < IGNORE)
     rgba[is_edge, 3] = 255
+    return _data_url(Image.fromarray(rgba), "png", compress_level=3)
+
+
+def _lines(canvas: Canvas) -> str | None:
+    """As a picture, which stays small however long the network is."""
+    if not len(canvas.lines):
+        return None
+    drawn = rasterize(canvas.lines, canvas.ids.shape, transform=canvas.transform, dtype="uint8")
+    rgba = np.zeros((*drawn.shape, 4), np.uint8)
+    rgba[ndimage.maximum_filter(drawn, 5) > 0] = (29, 35, 41, 255)
+    rgba[ndimage.maximum_filter(drawn, 3) > 0] = (255, 214, 0, 255)
     return _data_url(Image.fromarray(rgba), "png", compress_level=3)
 
 

@@ -7,6 +7,7 @@ import pytest
 from mmseg_mining import apis
 from mmseg_mining.cli import build_parser, main
 from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.measurement.roads import RoadOptions
 from tests.helpers import TINY, three_sites
 
 
@@ -16,7 +17,10 @@ def test_every_option_reaches_its_function():
         options = {action.dest for action in parser._actions} - {"help", "local_rank"}
         parameters = set(inspect.signature(getattr(apis, name)).parameters) - {"on_scene"}
         if "options" in parameters:
-            parameters ^= {"options", *inspect.signature(MeasureOptions).parameters}
+            parameters ^= {
+                "options",
+                *inspect.signature(RoadOptions if name == "roads" else MeasureOptions).parameters,
+            }
         assert options == parameters, name
 
 

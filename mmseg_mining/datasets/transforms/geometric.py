@@ -5,6 +5,8 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
+from mmseg_mining.geo.legend import IGNORE
+
 
 @TRANSFORMS.register_module()
 class RandomZoom(BaseTransform):
@@ -36,4 +38,28 @@ class RandomDihedral(BaseTransform):
             turned = np.rot90(results[key], turns)
             results[key] = np.ascontiguousarray(turned[::-1] if flip else turned)
         results["img_shape"] = results["img"].shape[:2]
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomWarp(BaseTransform):
+    """Rotate, scale and shear about the centre (OMRoadNet's eq. 12). New ground is nodata."""
+
+    def __init__(self, degrees: float = 15, scale: float = 0.1, shear: float = 0.1) -> None:
+        self.limits = np.array([degrees, scale, shear])
+
+    def transform(self, results: dict) -> dict:
+        degrees, scale, shear = np.random.uniform(-self.limits, self.limits)
+        height, width = results["img"].shape[:2]
+        x, y = (width - 1) / 2, (height - 1) / 2
+        matrix = cv2.getRotationMatrix2D((x, y), degrees, 1 + scale)
+        matrix = matrix @ [[1, shear, -shear * y], [0, 1, 0], [0, 0, 1]]
+
+        def warp(layer: np.ndarray, flags: int, fill: float) -> np.ndarray:
+            return cv2.warpAffine(layer, matrix, (width, height), flags=flags, borderValue=fill)
+
+        bands = np.moveaxis(np.atleast_3d(results["img"]), 2, 0)
+        results["img"] = np.dstack([warp(band, cv2.INTER_LINEAR, np.nan) for band in bands])
+        for key in results.get("seg_fields", []):
+            results[key] = warp(results[key], cv2.INTER_NEAREST, IGNORE)
         return results

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 
 from mmseg_mining import __version__
+from mmseg_mining.engine.adaptation_setup import target_of
 from mmseg_mining.engine.configuration import manifest_of
 from mmseg_mining.engine.networks import inference_config, inference_weights
 from mmseg_mining.formats.model_file import MODEL_FILE, ModelCard, write_model_file
@@ -34,7 +35,7 @@ class ModelFileHook(Hook):
             classes=manifest.classes,
             palette=manifest.palette,
             imagery=replace(
-                manifest.imagery,
+                (target_of(runner.cfg) or manifest).imagery,
                 mean=preprocessor.mean.flatten().tolist()[:bands],
                 std=preprocessor.std.flatten().tolist()[:bands],
             ),

@@ -1,7 +1,5 @@
 """Giving a distilling model its teacher."""
 
-from typing import Any
-
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS
@@ -11,10 +9,7 @@ from mmseg_mining.engine.networks import load_model
 
 @HOOKS.register_module()
 class TeacherHook(Hook):
-    """Load the model file that the config's `teacher` names, and tell the student the progress."""
+    """Load the model file that the config's `teacher` names."""
 
     def before_train(self, runner: Runner) -> None:
         runner.network.set_teacher(load_model(runner.cfg.teacher)[0])
-
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        runner.network.progress = runner.iter / runner.max_iters

@@ -1,4 +1,5 @@
+from mmseg_mining.models.backbones.cycle_generator import CycleGenerator
 from mmseg_mining.models.backbones.mamba_resnet import MambaResNet
 from mmseg_mining.models.backbones.two_stream import TwoStreamResNet
 
-__all__ = ["MambaResNet", "TwoStreamResNet"]
+__all__ = ["CycleGenerator", "MambaResNet", "TwoStreamResNet"]

@@ -1,4 +1,5 @@
+from mmseg_mining.models.decode_heads.generator_head import GeneratorHead
 from mmseg_mining.models.decode_heads.mplnet_head import MPLNetHead
 from mmseg_mining.models.decode_heads.swdf_head import SWDFHead
 
-__all__ = ["MPLNetHead", "SWDFHead"]
+__all__ = ["GeneratorHead", "MPLNetHead", "SWDFHead"]

@@ -1,4 +1,10 @@
 from mmseg_mining.models.layers.dfaf import DFAF
+from mmseg_mining.models.layers.discriminators import (
+    DomainClassifier,
+    ImageHistory,
+    PatchDiscriminator,
+)
+from mmseg_mining.models.layers.emau import EMAU, SelfAttentionUnit
 from mmseg_mining.models.layers.mamba_context import MambaContext, MambaFusion
 from mmseg_mining.models.layers.norm import ChannelNorm, allow_batch_of_one
 from mmseg_mining.models.layers.pmff import PMFF
@@ -8,14 +14,19 @@ from mmseg_mining.models.layers.wmfe import WMFE
 
 __all__ = [
     "DFAF",
+    "EMAU",
     "PMFF",
     "SS2D",
     "WMFE",
     "ChannelNorm",
     "CrossScan",
+    "DomainClassifier",
     "GatedCue",
+    "ImageHistory",
     "LogitPrompt",
     "MambaContext",
     "MambaFusion",
+    "PatchDiscriminator",
+    "SelfAttentionUnit",
     "allow_batch_of_one",
 ]

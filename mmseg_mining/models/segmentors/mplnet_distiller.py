@@ -31,7 +31,7 @@ class MPLNetDistiller(EncoderDecoder):
         **kwargs: As for `EncoderDecoder`. The backbone must take cues, as `MambaResNet` does.
 
     Attributes:
-        progress: The share of training that is done. `TeacherHook` keeps it up to date.
+        progress: The share of training that is done. The runner keeps it up to date.
     """
 
     def __init__(

@@ -1,11 +1,17 @@
 """Public benchmarks, from the form in which they are downloaded to a dataset folder."""
 
-from mmseg_mining.preparation.converters.isprs import POTSDAM, VAIHINGEN, ISPRSBenchmark
-from mmseg_mining.preparation.converters.tiled import FJMINE, TVRSI, TiledBenchmark
+from collections.abc import Callable
+from pathlib import Path
 
-BENCHMARKS: dict[str, TiledBenchmark | ISPRSBenchmark] = {
-    "fjmine": FJMINE,
-    "tvrsi": TVRSI,
-    "vaihingen": VAIHINGEN,
-    "potsdam": POTSDAM,
+from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.preparation.converters.deepglobe import convert_deepglobe
+from mmseg_mining.preparation.converters.isprs import POTSDAM, VAIHINGEN
+from mmseg_mining.preparation.converters.tiled import FJMINE, TVRSI
+
+BENCHMARKS: dict[str, Callable[[Path, Path], Manifest]] = {
+    "fjmine": FJMINE.convert,
+    "tvrsi": TVRSI.convert,
+    "vaihingen": VAIHINGEN.convert,
+    "potsdam": POTSDAM.convert,
+    "deepglobe": convert_deepglobe,
 }

@@ -1,0 +1,3 @@
+_base_ = ["../omroadnet_deepglobe2mine.py"]
+
+model = dict(pool_size=0)

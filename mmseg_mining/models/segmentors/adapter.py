@@ -1,0 +1,74 @@
+"""What the segmentors that adapt to an unlabelled target have in common."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmseg.models import EncoderDecoder
+from mmseg.models.utils import resize
+from mmseg.utils import SampleList
+from torch import Tensor
+
+IGNORE = 255
+
+
+class Adapter(EncoderDecoder):
+    """An `EncoderDecoder` that trains on the samples of an `AdaptationDataset`.
+
+    Args:
+        warm_up: The share of training that sees the source alone. 1 makes it the source-only model.
+        foreground_weight: Weight in the cross-entropy of every class but the first.
+        **kwargs: As for `EncoderDecoder`.
+
+    Attributes:
+        progress: The share of training that is done. The runner keeps it up to date.
+        pictures: Batches from the latest step, by name, for `AdaptationHook` to draw.
+    """
+
+    def __init__(self, warm_up: float, foreground_weight: float = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.warm_up, self.foreground_weight = warm_up, foreground_weight
+        self.progress = 0.0
+        self.pictures: dict[str, Tensor] = {}
+
+    @property
+    def is_adapting(self) -> bool:
+        return self.progress >= self.warm_up
+
+    @property
+    def adaptation_progress(self) -> float:
+        return max(self.progress - self.warm_up, 0) / (1 - self.warm_up or 1)
+
+    def target_batch(
+        self, samples: SampleList, like: Tensor, view: str = "data"
+    ) -> tuple[Tensor, Tensor]:
+        """The target's images, normalised and cut or padded to `like`, and where they have data."""
+        height, width = like.shape[2:]
+        images = [getattr(sample.target, view) for sample in samples]
+        raw = torch.stack(
+            [
+                F.pad(x, (0, width - x.shape[2], 0, height - x.shape[1]), value=torch.nan)
+                for x in images
+            ]
+        )
+        inputs = self.data_preprocessor.normalise(raw)
+        return inputs.contiguous(memory_format=self.data_preprocessor.memory_format), raw[
+            :, 0
+        ].isfinite()
+
+    def cross_entropy(
+        self, logits: Tensor, labels: Tensor, weights: Tensor | None = None
+    ) -> Tensor:
+        """Of logits at any stride against (B, H, W) labels, with an optional weight for each pixel."""
+        logits = resize(
+            logits.float(), labels.shape[1:], mode="bilinear", align_corners=self.align_corners
+        )
+        losses = F.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none")
+        losses = losses * torch.where(labels > 0, self.foreground_weight, 1)
+        return (losses if weights is None else losses * weights).sum() / (
+            labels != IGNORE
+        ).sum().clamp(min=1)
+
+
+def labels_of(samples: SampleList) -> Tensor:
+    return torch.cat([sample.gt_sem_seg.data for sample in samples])

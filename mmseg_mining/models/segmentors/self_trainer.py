@@ -1,0 +1,111 @@
+"""Adapting any segmentor by self-training, after DACS (Tranheden et al. 2021)."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from mmseg.registry import MODELS
+from mmseg.utils import SampleList
+from torch import Tensor
+
+from mmseg_mining.models.segmentors.adapter import IGNORE, Adapter, labels_of
+
+
+@MODELS.register_module()
+class SelfTrainer(Adapter):
+    """An average of the network's past weights labels the target's images.
+
+    The network learns those labels on a strongly recoloured view, into which a piece of a source
+    image is pasted with its true labels.
+
+    Args:
+        momentum: How much of its weights the teacher keeps at each step.
+        confident: A pseudo-label's weight rises from 0 at even odds to 1 at this probability.
+        balance: How far, from 0 to 1, the teacher's class shares are pulled to the source's.
+            A model on new ground under-predicts rare classes, and would teach itself to go on.
+        target_weight: Weight of the loss on the mixed images.
+        **kwargs: As for `Adapter`.
+
+    Attributes:
+        refine: Maps (B, H, W) pseudo-labels to checked ones. `AdaptationHook` sets it for roads.
+    """
+
+    class_shares: Tensor
+
+    def __init__(
+        self,
+        momentum: float = 0.99,
+        confident: float = 0.9,
+        balance: float = 0.5,
+        target_weight: float = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.teacher = copy.deepcopy(self).requires_grad_(False)
+        self.momentum, self.confident = momentum, confident
+        self.balance, self.target_weight = balance, target_weight
+        self.refine: Callable[[Tensor], Tensor] | None = None
+        # Running sums, for the source's labels and the teacher's predictions.
+        self.register_buffer("class_shares", torch.zeros(2, self.num_classes))
+
+    def loss(self, inputs: Tensor, data_samples: SampleList) -> dict[str, Tensor]:
+        labels = labels_of(data_samples)
+        if not self.is_adapting:
+            return {"loss_source": self.cross_entropy(self._forward(inputs), labels)}
+        self._update_teacher()
+        weak, valid = self.target_batch(data_samples, inputs)
+        pseudo, weights = self._pseudo_labels(weak, valid, labels)
+        pasted = _random_boxes(labels) & (labels != IGNORE)
+        mixed = torch.where(
+            pasted[:, None], inputs, self.target_batch(data_samples, inputs, "strong")[0]
+        )
+        mixed_labels, weights = torch.where(pasted, labels, pseudo), weights.masked_fill(pasted, 1)
+        # One batch, so that batch norm's statistics cover both domains.
+        on_source, on_mixed = self._forward(torch.cat([inputs, mixed])).chunk(2)
+        self.pictures = {
+            "target": weak,
+            "pseudo-label": pseudo,
+            "mixed": mixed,
+            "its label": mixed_labels,
+        }
+        return {
+            "loss_source": self.cross_entropy(on_source, labels),
+            "loss_target": self.target_weight * self.cross_entropy(on_mixed, mixed_labels, weights),
+        }
+
+    @torch.no_grad()
+    def _update_teacher(self) -> None:
+        """At the first step of adaptation it becomes a copy."""
+        step, own = 1 - self.momentum if self.class_shares.any() else 1, self.state_dict()
+        for key, value in self.teacher.state_dict().items():
+            if value.is_floating_point():
+                value.lerp_(own[key], step)
+
+    @torch.no_grad()
+    def _pseudo_labels(
+        self, images: Tensor, valid: Tensor, source_labels: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        metas = [{"img_shape": images.shape[2:]}] * len(images)
+        chances = self.teacher.eval().encode_decode(images, metas).float().softmax(1)
+        counts = source_labels.flatten().bincount(minlength=IGNORE)[: self.num_classes]
+        seen = torch.stack([counts, (chances * valid[:, None]).sum((0, 2, 3))])
+        self.class_shares.mul_(0.99).add_(seen / valid.numel())
+        wanted, found = (
+            self.class_shares / self.class_shares.sum(1, keepdim=True).clamp(min=1e-9) + 1e-4
+        )
+        chances *= ((wanted / found) ** self.balance)[:, None, None]
+        confidence, pseudo = (chances / chances.sum(1, keepdim=True)).max(1)
+        pseudo = self.refine(pseudo) if self.refine else pseudo
+        weights = ((confidence - 0.5) / (self.confident - 0.5)).clamp(0, 1)
+        return pseudo.masked_fill(~valid, IGNORE), weights
+
+
+def _random_boxes(like: Tensor) -> Tensor:
+    """For each of (B, H, W), a rectangle of half the height and width, anywhere."""
+    boxes = torch.zeros_like(like, dtype=torch.bool)
+    height, width = (side // 2 for side in like.shape[1:])
+    for box in boxes:
+        top, left = (int(torch.randint(side + 1, ())) for side in (height, width))
+        box[top : top + height, left : left + width] = True
+    return boxes
