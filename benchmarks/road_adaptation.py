@@ -1,14 +1,13 @@
 """Adapting a road model from Massachusetts to Dubai.
 
-MASSACHUSETTS holds `images/` and `masks/` (Mnih 2013), and DUBAI the folders `Tile N` (Humans in the
-Loop). Dubai 1, 4, 5 and 6 are the target, 3 is for validation, and 2 and 7 are the test. Finished
-runs are kept, so the command can be stopped and started again.
+MASSACHUSETTS holds `images/` and `masks/` (Mnih 2013), and DUBAI the folders `Tile N` (Humans in
+the Loop). Dubai 1, 4, 5 and 6 are the target, 3 is for validation, and 2 and 7 are the test.
+Finished runs are kept, so the command can be stopped and started again.
 
-    python benchmarks/road_adaptation.py MASSACHUSETTS DUBAI WORK_DIR [--runs ...] [--splits val test]
+    python benchmarks/road_adaptation.py MASSACHUSETTS DUBAI WORK_DIR [--runs ...] [--splits ...]
 """
 
 import argparse
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def prepare(massachusetts: Path, dubai: Path, work_dir: Path) -> None:
     apis.prepare(images, masks, work_dir / "source", classes=CLASSES, split="1:0:0", nodata=255)
     apis.prepare(
         [dubai / f"Tile {number}/images" for number in range(1, 8)],
-        work_dir / "dubai_masks",
+        sorted(dubai.glob("Tile */masks")),
         work_dir / "target",
         value_map="#6EC1E4=1,*=0",
         classes=CLASSES,
@@ -49,10 +48,6 @@ def main() -> None:
     args = parser.parse_args()
     target = args.work_dir / "target"
     if not target.exists():
-        for masks in args.dubai.glob("Tile */masks"):
-            shutil.copytree(
-                masks, args.work_dir / "dubai_masks" / masks.parent.name, dirs_exist_ok=True
-            )
         prepare(args.massachusetts, args.dubai, args.work_dir)
     for name in args.runs:
         config, options = RUNS[name]

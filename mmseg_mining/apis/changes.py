@@ -48,6 +48,15 @@ def change(
     with ExitStack() as stack:
         stack.enter_context(bounded_cache())
         dates = [_open_date(path, value_map, settings, stack) for path in paths]
+        legends = [date.raster.meanings for date in dates]
+        if clash := [
+            value for value, index in legends[0].items() if legends[1].get(value, index) != index
+        ]:
+            raise InputError(
+                f"{before} and {after}",
+                f"seem to mean different things by the value {clash[0]}.",
+                "Say what each value means with --value-map, such as 0=0,1=1,255=ignore.",
+            )
         grids = [date.raster.grid for date in dates]
         plane = Plane.of_grids(grids)
         first, second = map(plane.outline, grids)
@@ -71,9 +80,7 @@ def change(
 
         unfiltered = replace(settings, min_area=None, disturbed=None)
         with open_raster_map(stage / CLASSES, unfiltered, plane) as the_map:
-            canvas = add_figures(
-                summary, replace(the_map, extent=extent), unfiltered, stage, [STABLE, GAINED]
-            )
+            canvas = add_figures(summary, replace(the_map, extent=extent), unfiltered, stage)
         summary.update(_change_figures(summary["classes"], removed), **_origin(paths))
         summary["settings"] = settings.settings | {
             "min_area": min_area,

@@ -10,7 +10,8 @@ import shapely
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.files import PathLike, scratch_folder, staged_file, write_json
+from mmseg_mining.files import PathLike, scratch_folder
+from mmseg_mining.formats.result_folder import new_result, summary_beside
 from mmseg_mining.geo.class_raster import ClassRaster, find_class
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
@@ -22,7 +23,6 @@ from mmseg_mining.measurement.sampling import allocate, draw, estimate_areas, st
 from mmseg_mining.report.pages import write_page
 from mmseg_mining.report.tables import write_csv
 
-FORMAT_VERSION = 1
 POINT_FORMATS = {
     ".gpkg": {"VERSION": "1.2"},
     ".geojson": {},
@@ -34,6 +34,7 @@ def sample(
     source: PathLike,
     out: PathLike,
     *,
+    aoi: PathLike | None = None,
     points: int = 500,
     min_per_class: int = 50,
     seed: int = 0,
@@ -45,6 +46,7 @@ def sample(
     Args:
         source: A class or change raster, or its result folder.
         out: A .gpkg, .geojson or .shp file.
+        aoi: Polygons. Only the ground inside them is sampled.
         points: How many in all, shared among the classes by area.
         min_per_class: No class gets fewer, unless it has fewer pixels.
         seed: Draws another sample.
@@ -57,13 +59,15 @@ def sample(
     if out.exists() and not overwrite:
         raise InputError(out, "exists, and may hold checks.", "Give another --out, or --overwrite.")
     with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
-        counts = allocate(_strata(raster), points, min_per_class)
-        cols, rows, ids = draw(raster, counts, seed).T
+        area = _aoi_of(raster, aoi)
+        strata = _strata(raster, area)
+        cols, rows, ids = draw(raster, area, allocate(strata, points, min_per_class), seed).T
     names = {entry.id: entry.name for entry in raster.classes}
     fields = {
         "point": np.arange(1, len(ids) + 1),
         "reference": "",
         "map_class": [*map(names.get, ids)],
+        "stratum_ha": [round(strata[index] / SQUARE_METRES_PER_HECTARE, 4) for index in ids],
     }
     centres = raster.grid.to_map(shapely.points(cols + 0.5, rows + 0.5), None)
     layer = gpd.GeoDataFrame(fields, geometry=centres, crs=raster.grid.crs)
@@ -81,9 +85,11 @@ def estimate(
     points: PathLike,
     out: PathLike,
     *,
+    aoi: PathLike | None = None,
     field: str = "reference",
     skip_unchecked: bool = False,
     value_map: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Give error-adjusted hectares with 95 % intervals, and return what goes into `estimate.json`.
 
@@ -91,16 +97,23 @@ def estimate(
         source: The raster that was sampled, or its result folder.
         points: The sample, with each point's true class filled in.
         out: The folder for `estimate.json`, `estimate.csv` and `estimate.html`.
+        aoi: As it was given to `sample`.
         field: The field of the true classes, as names or numbers.
         skip_unchecked: Leave out the points with no class. That is sound if they were checked in
             order, and not if the hard ones were passed over.
         value_map: As it was given to `sample`.
+        overwrite: Replace files in `out` even if they were edited.
     """
     layer = Layer.read(points)
     layer.field(field, "--field")
     with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
-        strata = _strata(raster)
+        strata = _strata(raster, _aoi_of(raster, aoi))
         mapped_ids = _mapped_classes(layer, raster)
+    now = np.array([strata.get(index, 0) for index in mapped_ids]) / SQUARE_METRES_PER_HECTARE
+    if not np.allclose(layer.features.get("stratum_ha", now), now, rtol=1e-4, atol=1e-3):
+        raise InputError(
+            points, "was drawn from other ground.", "Give the same raster and --aoi as to 'sample'."
+        )
     counts = _error_matrix(layer, field, mapped_ids, raster, skip_unchecked)
     mapped = np.array([strata.get(c.id, 0) for c in raster.classes]) / SQUARE_METRES_PER_HECTARE
     if thin := [
@@ -125,8 +138,7 @@ def estimate(
         | {key: None if np.isnan(x[i]) else round(float(x[i]), 6) for key, x in columns.items()}
         for i, entry in enumerate(raster.classes)
     ]
-    summary = {
-        "format_version": FORMAT_VERSION,
+    figures = {
         "classes": rows,
         **overall,
         "counts": counts.tolist(),
@@ -134,18 +146,30 @@ def estimate(
         "points_file": Path(points).name,
         "notes": _notes(rows, counts, len(layer.features)),
     }
-    write_json(Path(out) / "estimate.json", summary)
-    with staged_file(Path(out) / "estimate.csv") as stage:
-        write_csv(stage, list(rows[0]), rows)
-    with staged_file(Path(out) / "estimate.html") as stage:
-        write_page(stage, "estimate.html", s=summary, subject=Path(source).name)
+    files = ["estimate.csv", "estimate.html"]
+    with new_result(Path(out), files, overwrite, listing="estimate.json") as (stage, summary):
+        summary.update(figures)
+        write_csv(stage / files[0], list(rows[0]), rows)
+        write_page(stage / files[1], "estimate.html", s=summary, subject=Path(source).name)
     return summary
 
 
-def _strata(raster: ClassRaster) -> dict[int, float]:
+def _aoi_of(raster: ClassRaster, aoi: PathLike | None) -> Layer | None:
+    if not aoi and (earlier := summary_beside(raster.path).get("settings", {}).get("aoi")):
+        raise InputError(
+            raster.path,
+            f"was measured inside {earlier}, but covers the ground around it too.",
+            "Give that layer as --aoi. To sample all of the raster, copy it out of its folder.",
+        )
+    return Layer.read(aoi).require_polygons() if aoi else None
+
+
+def _strata(raster: ClassRaster, aoi: Layer | None) -> dict[int, float]:
     raster.require_crs("sampling by area")
-    if not (areas := stratum_areas(raster)):
-        raise InputError(raster.path, "is nodata all over.", "Give a map with observed ground.")
+    if not (areas := stratum_areas(raster, aoi)):
+        raise InputError(
+            raster.path, "has no observed ground to sample.", "Check its nodata, and --aoi."
+        )
     return areas
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmseg_mining.apis.results import add_figures, origin_of, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import MEASURED_FILES, new_result, summary_beside
+from mmseg_mining.formats.result_folder import MEASURED_FILES, new_result
 from mmseg_mining.geo.rasters import bounded_cache, is_raster
 from mmseg_mining.geo.vectors import file_of
 from mmseg_mining.measurement.opening import class_raster_in, open_raster_map, open_vector_map
@@ -43,8 +42,6 @@ def measure(
     path = file_of(source)
     if not path.exists():
         raise InputError(path, "does not exist.", "Check the path.")
-    if summary_beside(path).get("kind") == "change" and not settings.disturbed:
-        settings = replace(settings, disturbed=["stable", "gained"])
 
     with ExitStack() as stack:
         stack.enter_context(bounded_cache())

@@ -1,6 +1,8 @@
 """Making a dataset folder from the user's own imagery and labels."""
 
+import os
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,14 +15,14 @@ from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, ras
 from mmseg_mining.geo.vectors import Layer
 from mmseg_mining.preparation.labels import Labels, MaskLabels, NoLabels, VectorLabels
 from mmseg_mining.preparation.sites import find_sites
-from mmseg_mining.preparation.sources import survey_sources, with_second_modality
+from mmseg_mining.preparation.sources import Source, survey_sources, with_second_modality
 from mmseg_mining.preparation.splits import parse_shares, split_sites, whole_pieces
 from mmseg_mining.preparation.writer import DatasetWriter, require_free
 
 
 def prepare(
     images: PathLike | Sequence[PathLike],
-    labels: PathLike | None,
+    labels: PathLike | Sequence[PathLike] | None,
     out: PathLike,
     *,
     aoi: PathLike | None = None,
@@ -49,7 +51,7 @@ def prepare(
 
     Args:
         images: Raster files, or folders of them.
-        labels: A vector layer (`FILE` or `FILE::LAYER`), a folder of masks, or one mask. None
+        labels: A vector layer (`FILE` or `FILE::LAYER`), folders of masks, or one mask. None
             makes a target for adaptation, all of it in the training split.
         out: The dataset folder to make.
         aoi: Polygons of the fully labelled ground. The rest is ignored.
@@ -76,7 +78,11 @@ def prepare(
         overwrite: Replace an existing dataset in `out`.
     """
     out, shares = Path(out), parse_shares(split)
-    paths, masks = find_rasters(images), _mask_files(Path(labels)) if labels else []
+    given = [Path(x) for x in ([labels] if isinstance(labels, str | os.PathLike) else labels or [])]
+    paths, masks = find_rasters(images), [mask for path in given for mask in _mask_files(path)]
+    if len(given) > 1 and not all(map(_mask_files, given)):
+        raise InputError("--labels", "names several sources, not all of masks.", "Give one layer.")
+    labels = given[0] if given else None
     aux_rasters = find_rasters(aux) if aux else []
     require_free(out, overwrite, [*paths, *masks, *aux_rasters])
     paths = _without(paths, [*masks, *aux_rasters])
@@ -97,13 +103,15 @@ def prepare(
         elif masks:
             _refuse({"--class-field": class_field, "--line-width": line_width}, labels, "masks")
             one_for_all = dict.fromkeys(paths, masks[0])
-            pairs = pair_by_name(paths, masks, "mask") if Path(labels).is_dir() else one_for_all
+            pairs = (
+                pair_by_name(paths, masks, "mask") if labels.is_dir() or given[1:] else one_for_all
+            )
             truth = MaskLabels(sources, pairs, parse_value_map(value_map) if value_map else None)
         else:
             _refuse({"--value-map": value_map}, labels, "a vector layer")
             truth = VectorLabels(Layer.read(labels), class_field, line_width)
         area = Layer.read(aoi).require_polygons() if aoi else None
-        sites = find_sites(sources, truth, area, _site_names(paths, site_pattern))
+        sites = find_sites(sources, truth, area, _site_names(sources, site_pattern))
     if labels is None and sites:
         pieces = [piece for site in sites for piece in whole_pieces(site, "train")]
         return DatasetWriter(truth, [], tile).write(pieces, out)
@@ -118,6 +126,13 @@ def prepare(
             "--classes",
             f"needs {len(truth.classes)} different names, for: {', '.join(truth.classes)}.",
             "Name every class, the background too.",
+        )
+    lone = [site for site in sites if len(site.sources) == 1 and not site.sources[0].is_placed]
+    if len(lone) > 1 and len(shares) > 1 and not (site_pattern or (val and test)):
+        warnings.warn(
+            f"{len(lone)} images have no position, so each is taken for a site of its own. "
+            "If some show the same place, group them with --site-pattern.",
+            stacklevel=2,
         )
     pieces = split_sites(sites, shares, {"val": val, "test": test}, seed, gap, cut_objects)
     return DatasetWriter(truth, list(classes or truth.classes), tile, drop_empty).write(pieces, out)
@@ -149,9 +164,15 @@ def _refuse(options: dict[str, object], labels: PathLike, kind: str) -> None:
             raise InputError(labels, f"{option} does not apply to {kind}.", "Leave it out.")
 
 
-def _site_names(paths: Sequence[Path], pattern: str | None) -> list[str | None]:
+def _site_names(sources: Sequence[Source], pattern: str | None) -> list[str | None]:
+    paths = [source.path for source in sources]
     if pattern is None:
-        return [None] * len(paths)
+        # Crops that have lost their position usually say where they came from: SCENE_ROW_COLUMN.
+        crops = [
+            None if s.is_placed else re.fullmatch(r"(.+)[_-]\d+[_-]\d+", s.path.stem)
+            for s in sources
+        ]
+        return [crop[1] if crop else None for crop in crops]
     remedy = r"Give a regular expression that finds the site in each path, such as '(\d+)_\d+\.'."
     try:
         matches = [re.search(pattern, path.as_posix()) for path in paths]

@@ -24,12 +24,11 @@ def add_figures(
     the_map: Map,
     options: MeasureOptions,
     folder: Path,
-    counted: Sequence[int] | None = None,
 ) -> Canvas:
     """Measure a map into `summary` and the folder's GeoPackage, and return its picture."""
     if not the_map.extent.area:
         raise InputError(options.aoi, "does not overlap the map.", "Check its place and its CRS.")
-    result = options.survey(the_map, folder / POLYGONS, counted or options.counted(the_map.classes))
+    result = options.survey(the_map, folder / POLYGONS, options.counted(the_map.classes))
     summary.update(result.figures, settings=options.settings, notes=_notes(the_map, result.figures))
     return result.canvas
 

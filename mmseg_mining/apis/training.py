@@ -10,7 +10,7 @@ from mmseg.registry import RUNNERS
 import mmseg_mining.register  # noqa: F401
 from mmseg_mining.engine.config_files import load_config
 from mmseg_mining.engine.configuration import manifest_of, use_dataset
-from mmseg_mining.engine.networks import inference_config, load_model
+from mmseg_mining.engine.networks import checked_config, inference_config, load_model
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.model_file import MODEL_FILE, ModelCard
@@ -117,7 +117,11 @@ def test(
     if split != "test":
         cfg.test_dataloader.dataset.split = split
     if (manifest := manifest_of(cfg)) and Path(checkpoint).suffix == ".safetensors":
-        ModelCard.read(Path(checkpoint)).require_fit(Path(checkpoint), manifest)
+        card = ModelCard.read(Path(checkpoint))
+        card.require_fit(Path(checkpoint), manifest)
+        if "target" in cfg and "teacher" in cfg:
+            # Self-training may have adapted another network than the config's own.
+            cfg.model = checked_config(card, Path(checkpoint))
     if tta:
         cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
         cfg.model = {**cfg.get("tta_model", {"type": "SegTTAModel"}), "module": cfg.model}

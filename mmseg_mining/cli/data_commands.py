@@ -21,7 +21,12 @@ def add_prepare(commands: Commands) -> None:
         commands, "prepare", "Cut imagery and labels into a dataset, split by site.", print_dataset
     )
     add("images", nargs="+", metavar="IMAGES", help="raster files, or folders of them")
-    add("--labels", metavar="VECTOR|MASKS", help="polygons, lines or masks; none for a --target")
+    add(
+        "--labels",
+        nargs="+",
+        metavar="VECTOR|MASKS",
+        help="polygons, lines or masks; none for a --target",
+    )
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--aoi", metavar="VECTOR", help="the fully labelled ground; the rest is ignored")
     add("--bands", type=integers, metavar="3,2,1", help="bands to use, red first (default: all)")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from mmseg_mining.engine.networks import inference_config
+from mmseg_mining.engine.networks import checked_config
 from mmseg_mining.errors import InputError
 from mmseg_mining.formats.dataset_folder import Manifest
 from mmseg_mining.formats.model_file import ModelCard
@@ -29,7 +29,7 @@ def fit_to_target(cfg: Config, source: Manifest, target: Manifest) -> None:
     if len(target.imagery.bands) != len(source.imagery.bands):
         raise InputError(
             root,
-            f"has {len(target.imagery.bands)} band(s), but the source has {len(source.imagery.bands)}.",
+            f"has {len(target.imagery.bands)} band(s), and the source {len(source.imagery.bands)}.",
             "Prepare both with the same bands.",
         )
     loader = cfg.train_dataloader
@@ -58,7 +58,7 @@ def start_from_teacher(cfg: Config, source: Manifest) -> None:
         raise InputError(
             path, "takes a second modality, or has a single logit.", "Adapt another model."
         )
-    network = {key: value for key, value in inference_config(card.config).items() if key != "type"}
+    network = {key: value for key, value in checked_config(card, path).items() if key != "type"}
     for key in ("mean", "std"):
         network["data_preprocessor"].pop(key, None)
     cfg.model.update({"neck": None, "auxiliary_head": None, **network, "warm_up": 0})

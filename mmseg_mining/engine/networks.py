@@ -72,13 +72,19 @@ def load_model(path: PathLike) -> tuple[BaseModel, ModelCard]:
     """Build a model file's network, in eval mode, from nothing but that file."""
     path = Path(path)
     card = ModelCard.read(path)
-    config = inference_config(card.config)
-    _require_registered(config, path)
+    config = checked_config(card, path)
     with DefaultScope.overwrite_default_scope("mmseg"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # mmseg's advice on how to train
         model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
     load_exactly(model, read_weights(path), path)
     return model.eval().to(memory_format=model.data_preprocessor.memory_format), card
+
+
+def checked_config(card: ModelCard, path: Path) -> dict[str, Any]:
+    """A model file's config, once it is known to load and import nothing."""
+    config = inference_config(card.config)
+    _require_registered(config, path)
+    return config
 
 
 def _require_registered(config: Any, path: Path) -> None:

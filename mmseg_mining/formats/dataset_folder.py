@@ -11,7 +11,6 @@ from mmseg_mining.formats.versions import require_version
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"
 SPLITS = ("train", "val", "test")
-FOLDERS = ("img_dir", "ann_dir", "aux_dir", "ann_eroded_dir")
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ MEASURED_FILES = (POLYGONS, PERMITS, SCENES, REPORT)
 ALL_FILES = (CLASSES, PROBABILITY, ROADS, *MEASURED_FILES)
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_summary(folder: Path, listing: str = SUMMARY) -> dict[str, Any]:
     """Empty if the folder holds no result of this package."""
-    path = folder / SUMMARY
+    path = folder / listing
     content = read_json(path) if path.is_file() else None
     if not (isinstance(content, dict) and "format_version" in content and "files" in content):
         return {}
@@ -53,7 +53,11 @@ def file_hash(path: Path) -> str:
 
 @contextmanager
 def new_result(
-    folder: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[Path] = ()
+    folder: Path,
+    names: Iterable[str],
+    overwrite: bool,
+    inputs: Iterable[Path] = (),
+    listing: str = SUMMARY,
 ) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield a hidden folder for the files and a summary to fill, and publish both at the end.
 
@@ -62,20 +66,21 @@ def new_result(
         names: The files that the new result replaces or, if it lacks them, removes.
         overwrite: Whether files that were edited, or are someone else's, may go too.
         inputs: Files that must never go.
+        listing: The name of the summary.
     """
-    names, earlier = list(names), read_summary(folder)
-    _require_replaceable(folder, names, earlier, overwrite, inputs)
+    names, earlier = list(names), read_summary(folder, listing)
+    _require_replaceable(folder, names + [listing] * (not earlier), earlier, overwrite, inputs)
     summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
     with scratch_folder(folder) as stage:
         yield stage, summary
         kept = {name: own for name, own in earlier.get("files", {}).items() if name not in names}
         made = {path.name: file_hash(path) for path in sorted(stage.iterdir())}
         summary["files"] = kept | made
-        write_json(stage / SUMMARY, summary)
+        write_json(stage / listing, summary)
         if not folder.exists():
             stage.rename(folder)
             return
-        for name in (*names, SUMMARY):
+        for name in (*names, listing):
             # GDAL's cached statistics and SQLite's journal would describe the old file.
             for side_file in (".aux.xml", "-wal", "-shm"):
                 (folder / f"{name}{side_file}").unlink(missing_ok=True)
@@ -95,7 +100,13 @@ def _require_replaceable(
     if folder.is_file():
         raise InputError(folder, "is a file.", "Give --out a folder.")
     protected = {path.resolve() for path in inputs}
-    for path in (folder / name for name in names + [SUMMARY] * (not earlier)):
+    if (
+        CLASSES in earlier.get("files", {})
+        and CLASSES not in names
+        and (folder / CLASSES).resolve() not in protected
+    ):
+        raise InputError(folder, "holds the result of another map.", "Give another --out.")
+    for path in (folder / name for name in names):
         if path.resolve() in protected:
             raise InputError(path, "is an input, and would be replaced.", "Give another --out.")
         if overwrite or not path.exists():

@@ -12,7 +12,7 @@ from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.projection import apply_affine
 from mmseg_mining.geo.scene import Scene
-from mmseg_mining.geo.vectors import polygon_parts
+from mmseg_mining.geo.vectors import polygon_parts, small_pieces
 
 LONG_SIDE = 1400
 SHORTEST_SIDE = 280
@@ -48,7 +48,10 @@ class Canvas:
 
     def paint(self, polygons: np.ndarray, ids: np.ndarray) -> None:
         if len(polygons):
-            rasterize(zip(polygons, ids, strict=True), out=self.ids, transform=self.transform)
+            pieces, origin = small_pieces(polygons)
+            kept = ~shapely.is_empty(pieces)
+            shapes = zip(pieces[kept], ids[origin[kept]], strict=True)
+            rasterize(shapes, out=self.ids, transform=self.transform)
 
     def shade_unobserved(self, observed: shapely.Geometry | None) -> None:
         if observed is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import rasterio.shutil
+from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
@@ -20,6 +21,7 @@ from mmseg_mining.geo.pictures import default_palette
 from mmseg_mining.geo.rasters import create_geotiff, open_raster, reading
 
 NAMES_TAG = "CLASS_NAMES"
+MOST_UNNAMED_CLASSES = 48
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ def find_class(classes: Sequence[MapClass], text: object) -> int | None:
     """The id of the class that a person means, by its name in any case or else by its number."""
     key = str(text).strip().casefold()
     by_number = {spelling: c.id for c in classes for spelling in (f"{c.id}", f"{c.id}.0")}
+    if any(entry.name.isdigit() for entry in classes):
+        by_number = {"0": 0}  # where names are numbers, a number is a name
     return {**by_number, **{c.name.casefold(): c.id for c in classes}}.get(key)
 
 
@@ -52,6 +56,7 @@ class ClassRaster:
 
     Attributes:
         classes: Named, if this package wrote the raster.
+        meanings: The class of each value, if it did not.
         assumes_background: Whether 0 is declared nodata, but was taken for the background.
     """
 
@@ -59,20 +64,26 @@ class ClassRaster:
         self.path = path
         with open_raster(path) as raster:
             names = None if value_map else raster.tags().get(NAMES_TAG)
-            colours = raster.colormap(1) if names else {}
+            colours = (
+                raster.colormap(1) if names and raster.colorinterp[0] == ColorInterp.palette else {}
+            )
         self._mask = Mask(path)
         self.grid = self._mask.grid
         self.assumes_background = False
         self._legend = None
+        self.meanings: dict[int, int] = {}
         if names:
-            self.classes = [MapClass(i, n, colours[i][:3]) for i, n in enumerate(json.loads(names))]
+            self.classes = numbered_classes(
+                json.loads(names), [rgba[:3] for rgba in colours.values()]
+            )
             return
         survey = self._mask.survey()
         self._legend = _legend_of(survey, value_map)
         self.assumes_background = (
             not value_map and survey.nodata == 0 and self._legend.classes.get(0) == 0
         )
-        ids = sorted({0, *self._legend.classes.values()} - {IGNORE})
+        self.meanings = self._legend.classes
+        ids = [0, *(sorted(set(self.meanings.values()) - {0, IGNORE}) or [1])]
         names = {0: "background", 1: "mining"} if ids == [0, 1] else {0: "background"}
         palette = default_palette(len(ids))
         self.classes = [
@@ -91,7 +102,14 @@ class ClassRaster:
         codes = self._mask.read(grid or self.grid, window)
         if self._legend:
             return self._legend.apply(codes)
-        return np.where(codes < 0, IGNORE, codes).astype(np.uint8)
+        ids = np.where(codes < 0, IGNORE, codes)
+        if (is_stray := (ids >= len(self.classes)) & (ids != IGNORE)).any():
+            raise InputError(
+                self.path,
+                f"holds the value {ids[is_stray][0]}, but names only {len(self.classes)} classes.",
+                "Say what each value means with --value-map.",
+            )
+        return ids.astype(np.uint8)
 
     def require_crs(self, purpose: str) -> None:
         if self.grid.crs is None:
@@ -105,6 +123,12 @@ class ClassRaster:
 def _legend_of(survey: MaskSurvey, value_map: str | None) -> Legend:
     """Values are their own ids, unless the raster looks more like a picture of a mask."""
     values = set(survey.counts) - {survey.nodata}
+    if len(values) > MOST_UNNAMED_CLASSES and not (value_map or survey.is_lossy or 255 in values):
+        raise InputError(
+            survey.path,
+            f"holds {len(values)} different values, and so looks like probabilities or imagery.",
+            "Give a raster of classes, or say what each value means with --value-map.",
+        )
     is_plain = not survey.is_lossy and all(0 <= value < IGNORE for value in values)
     if value_map or not is_plain or (survey.nodata == 0 and len(values) == 1):
         return decide_legends([survey], parse_value_map(value_map) if value_map else None)[0]

@@ -78,29 +78,56 @@ def decide_legends(surveys: Sequence[MaskSurvey], value_map: ValueMap | None) ->
 
 def _meanings(surveys: Sequence[MaskSurvey], value_map: ValueMap) -> list[dict[int, int]]:
     """Put each mask's codes in terms that all the masks share: values or else colours."""
-    pairs = {pair for survey in surveys for pair in (survey.palette or {}).items()}
-    value_of = {colour: value for value, colour in pairs}
-    palettes_agree = len(pairs) == len(value_of) == len(dict(pairs))
-    # A picture saved with a palette has whatever indices its program chose.
-    as_colours = (
-        any(isinstance(key, int) and key >= COLOUR for key in value_map)
-        or (bool(value_of) and set(value_of) <= {0, 255})
-        or not palettes_agree
-    )
+    pairs = {
+        (value, colour)
+        for survey in surveys
+        for value, colour in (survey.palette or {}).items()
+        if value != survey.nodata
+    }
+    value_of = {colour: value for value, colour in sorted(pairs, reverse=True)}
+    as_colours = _palettes_are_pictures(surveys, pairs, value_map)
+    levels = [key for key in value_map if isinstance(key, int) and 0 <= key <= 255]
 
     meanings = []
     for survey in surveys:
         if survey.palette is not None and as_colours:
-            meaning = survey.palette
+            meaning = {v: v if v == survey.nodata else c for v, c in survey.palette.items()}
         elif survey.palette is None and not as_colours:
             is_picture = any(code >= COLOUR for code in survey.counts)
             meaning = {c: value_of.get(c, c) if is_picture else c for c in survey.counts}
         else:
             meaning = {code: code for code in survey.counts}
-        if _is_blurred_binary(survey):
+        if survey.is_lossy and any(FIRST_LEVEL <= level < 255 for level in levels):
+            meaning = {c: min(levels, key=lambda x: abs(x - _brightness(c))) for c in survey.counts}
+        elif _is_blurred_binary(survey):
             meaning = {code: 255 * (_brightness(code) >= 128) for code in survey.counts}
         meanings.append(meaning)
     return meanings
+
+
+def _palettes_are_pictures(
+    surveys: Sequence[MaskSurvey], pairs: set[tuple[int, int]], value_map: ValueMap
+) -> bool:
+    """Whether colours count: a picture's palette has any indices that its program chose."""
+    named = {key for key in value_map if isinstance(key, int)}
+    colours = dict(pairs)
+    if any(key >= COLOUR for key in named):
+        return True
+    if not pairs or all(survey.is_placed for survey in surveys if survey.palette):
+        return False  # a GIS keeps the values
+    if len(pairs) != len(colours):
+        return True
+    if not set(colours.values()) <= {0, 255} or (
+        named and set(colours) <= named and 255 not in named
+    ):
+        return False
+    if colours.get(0) == 255 and not named:
+        raise InputError(
+            next(survey.path for survey in surveys if survey.palette),
+            "has a palette in which 0 is white, so either colour could be the background.",
+            "Add --value-map 0=0,1=1 if it is white, or 0=0,255=1 if it is black.",
+        )
+    return True
 
 
 def _is_blurred_binary(survey: MaskSurvey) -> bool:

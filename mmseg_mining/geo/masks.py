@@ -48,6 +48,7 @@ class MaskSurvey:
     palette: dict[int, int] | None
     nodata: float | None
     is_lossy: bool
+    is_placed: bool
 
 
 class Mask:
@@ -75,7 +76,9 @@ class Mask:
             colours = self._raster.colormap(1)
             palette = {value: int(colour_code(*colours[value][:3])) for value in counts}
         is_lossy = "JPEG" in (self._raster.driver, self._raster.profile.get("compress", "").upper())
-        return MaskSurvey(self.path, counts, palette, self._raster.nodata, is_lossy)
+        return MaskSurvey(
+            self.path, counts, palette, self._raster.nodata, is_lossy, bool(self.grid.crs)
+        )
 
     def read(self, grid: Grid, window: Window) -> np.ndarray:
         """Codes for a window of `grid`.

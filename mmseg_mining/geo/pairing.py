@@ -25,13 +25,19 @@ def pair_by_name(
     for partner in partners:
         by_key[_key(partner)].append(partner)
 
+    def likeness(image: Path, partner: Path) -> tuple[int, bool]:
+        return _likeness(*(names[path] if names else path.absolute() for path in (image, partner)))
+
+    scores = {image: {p: likeness(image, p) for p in by_key[_key(image)]} for image in images}
+    best_claim: dict[Path, tuple[int, bool]] = {}
+    for own in scores.values():
+        best_claim.update({p: max(score, best_claim.get(p, score)) for p, score in own.items()})
+
     pairs, problems = {}, []
-    for image in images:
-        scores = {
-            path: _likeness(*(names[x] if names else x.absolute() for x in (image, path)))
-            for path in by_key[_key(image)]
-        }
-        best = [path for path, score in scores.items() if score == max(scores.values())]
+    for image, own in scores.items():
+        # A file that suits another image better is that image's, even if this one then has none.
+        top = max(own.values(), default=None)
+        best = [path for path, score in own.items() if score == top == best_claim[path]]
         if len(best) == 1:
             pairs[image] = best[0]
         else:

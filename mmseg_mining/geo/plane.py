@@ -12,13 +12,18 @@ from rasterio.windows import Window
 from scipy.interpolate import make_interp_spline
 
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.projection import LON_LAT, apply_affine, equal_area_crs, reproject
+from mmseg_mining.geo.projection import (
+    LON_LAT,
+    apply_affine,
+    equal_area_crs,
+    metres_per_unit,
+    reproject,
+)
 from mmseg_mining.geo.vectors import repaired
 
 SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
 LONGEST_EDGE = 100
-METRES_PER_DEGREE = 111_000
 UPSIDE_DOWN = Affine.scale(1, -1)
 
 
@@ -58,8 +63,8 @@ class Plane:
         return self.from_pixels(np.array([grid.outline]), grid)[0]
 
     def from_crs(self, geometry: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
-        unit = METRES_PER_DEGREE if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
-        return repaired(reproject(shapely.segmentize(geometry, LONGEST_EDGE / unit), crs, self.crs))
+        dense = shapely.segmentize(geometry, LONGEST_EDGE / metres_per_unit(crs))
+        return repaired(reproject(dense, crs, self.crs))
 
     def to_crs(self, geometry: np.ndarray, crs: Any) -> np.ndarray:
         return repaired(reproject(geometry, self.crs, crs, near_longitude=self.longitude))

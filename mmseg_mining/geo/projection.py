@@ -36,6 +36,11 @@ def reproject(
     return shapely.transform(geometry, move, interleaved=False)
 
 
+def metres_per_unit(crs: pyproj.CRS) -> float:
+    """Roughly: for choosing tolerances, and not for measuring."""
+    return 111_000 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+
+
 def equal_area_crs(centres: Sequence[tuple[float, float]]) -> pyproj.CRS:
     """A CRS in metres around the given (lon, lat) points, true to area all over the globe."""
     lon, lat = np.radians(centres).T

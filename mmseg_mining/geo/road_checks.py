@@ -45,8 +45,8 @@ class RoadChecks:
         return road & ~self._acute_branches(road)
 
     def _smoothed(self, road: np.ndarray) -> np.ndarray:
-        """Closing, opening and voting, by kernels that the narrowest road survives."""
-        size = int(np.clip(self.min_width / self.pixel_size, 1, LARGEST_KERNEL))
+        """Closing, opening and voting, by kernels that the narrowest road survives at any angle."""
+        size = int(np.clip(self.min_width / self.pixel_size / 2**0.5, 1, LARGEST_KERNEL))
         road = ndimage.grey_opening(ndimage.grey_closing(road, size), size)
         voters = min(2 * size - 1, LARGEST_KERNEL)
         return ndimage.uniform_filter(road.astype(np.float32), voters) > 0.5

@@ -21,6 +21,7 @@ from mmseg_mining.geo.grid import Grid, window_box
 from mmseg_mining.geo.projection import LON_LAT, equal_area_crs, reproject
 
 LAYER_SEPARATOR = "::"
+PIECE_VERTICES = 2000
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,31 @@ def polygon_parts(geometry: np.ndarray | shapely.Geometry) -> np.ndarray:
     """The single polygons in any geometry, collections of multipolygons included."""
     parts = shapely.get_parts(shapely.get_parts(geometry))
     return parts[shapely.area(parts) > 0]
+
+
+def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut shapes into pieces of few vertices, and say which shape each piece is of.
+
+    Meeting a shape of many holes with many others costs their product; meeting its pieces does not.
+    """
+    pieces, origin = np.array(shapes, object), np.arange(len(shapes))
+    for _ in range(20):
+        is_large = shapely.get_num_coordinates(pieces) > PIECE_VERTICES
+        if not is_large.any():
+            break
+        halves = []
+        for piece in pieces[is_large]:
+            left, bottom, right, top = piece.bounds
+            x, y, is_wide = (left + right) / 2, (bottom + top) / 2, right - left > top - bottom
+            halves.append(
+                shapely.clip_by_rect(piece, left, bottom, *((x, top) if is_wide else (right, y)))
+            )
+            halves.append(
+                shapely.clip_by_rect(piece, *((x, bottom) if is_wide else (left, y)), right, top)
+            )
+        pieces = np.concatenate([pieces[~is_large], np.array(halves, object)])
+        origin = np.concatenate([origin[~is_large], origin[is_large].repeat(2)])
+    return repaired(pieces), origin
 
 
 def touching_groups(polygons: np.ndarray, distance: float = 0) -> np.ndarray:

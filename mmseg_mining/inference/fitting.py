@@ -10,6 +10,8 @@ from mmseg_mining.formats.imagery import Imagery, describe_range
 from mmseg_mining.geo.scene import Scene
 
 SAMPLE_SIDE = 512
+# A sample of fewer pixels may lie wholly inside a mine or a lake, and says nothing of an offset.
+VARIED_SAMPLE = 200**2
 
 
 def bands_for(path: Path, imagery: Imagery, chosen: Sequence[int] | None) -> list[int]:
@@ -21,8 +23,11 @@ def bands_for(path: Path, imagery: Imagery, chosen: Sequence[int] | None) -> lis
             return list(chosen)
     elif named:
         return named
-    elif len(own) == imagery.source_band_count and not (all(own) and all(imagery.band_names)):
-        return imagery.bands
+    elif len(own) == imagery.source_band_count:
+        # A scene that has lost the names of reordered bands may have been reordered too.
+        is_in_order = imagery.bands == list(range(1, len(own) + 1))
+        if not all(imagery.band_names) or (is_in_order and not all(own)):
+            return imagery.bands
     wanted = ", ".join(
         name or f"band {number} of {imagery.source_band_count}"
         for number, name in zip(imagery.bands, imagery.band_names, strict=True)
@@ -51,4 +56,16 @@ def require_value_range(scene: Scene, imagery: Imagery, scale: float, offset: fl
             f"but the model was trained on {imagery.dtype} {describe_range(imagery.value_range)}.",
             "Convert them with --scale and --offset (value x scale + offset; the ranges suggest a "
             f"scale near {factor:.1g}). If the units are right, add --skip-range-check.",
+        )
+    # An offset, such as the one that Sentinel-2 gained in 2022, moves every band off its ground.
+    dark, mean, std = np.array(imagery.value_range)[:, 0], imagery.mean, np.array(imagery.std)
+    is_shifted = (own[:, 0] > mean).all() or (np.median(sample, 1) < dark - std / 2).all()
+    if is_shifted and sample.shape[1] >= VARIED_SAMPLE:
+        suggested = offset + (dark - own[:, 0]).mean()
+        raise InputError(
+            scene.path,
+            f"has values {describe_range(own)}, but the model was trained on values "
+            f"{describe_range(imagery.value_range)}: every band is shifted.",
+            f"Correct that with --offset (the darkest ground suggests {suggested:.2g}). "
+            "If the ground really is like this, add --skip-range-check.",
         )

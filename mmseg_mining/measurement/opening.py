@@ -10,8 +10,15 @@ from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import CLASSES, PROBABILITY, summary_beside
+from mmseg_mining.formats.result_folder import (
+    CLASSES,
+    POLYGONS,
+    PROBABILITY,
+    read_summary,
+    summary_beside,
+)
 from mmseg_mining.geo.class_raster import ClassRaster, MapClass, numbered_classes
+from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.projection import LON_LAT, reproject
 from mmseg_mining.geo.rasters import grid_of, open_raster, reading
@@ -24,6 +31,13 @@ from mmseg_mining.measurement.vector_map import class_ids, vector_map
 def class_raster_in(source: PathLike) -> Path:
     """A result folder stands for its class raster."""
     path = Path(source)
+    if path.is_dir() and not (path / CLASSES).is_file() and read_summary(path):
+        raise InputError(
+            path,
+            f"is a result with no {CLASSES} of its own.",
+            f"Give one scene's folder, or a VRT mosaic of the scenes' {CLASSES} files. "
+            f"'measure' also takes its {POLYGONS}.",
+        )
     return path / CLASSES if (path / CLASSES).is_file() else path
 
 
@@ -66,7 +80,15 @@ def open_vector_map(source: PathLike, options: MeasureOptions, class_field: str 
     if class_field:
         spelt = {name.casefold() for name in names} | {str(n) for n in range(len(names))} | {""}
         added = {text.casefold(): text for text in sorted(layer.texts(class_field), reverse=True)}
-        names += sorted(text for key, text in added.items() if key not in spelt)
+        new = sorted(text for key, text in added.items() if key not in spelt)
+        if len(names) + len(new) > IGNORE or (new and len(names) > 1 and not options.disturbed):
+            raise InputError(
+                source,
+                f"has {len(new)} value(s) in '{class_field}' that are new, such as '{new[0]}'.",
+                f"Use {', '.join(names)}; or check --class-field, and name the classes "
+                "that count with --disturbed.",
+            )
+        names += new
     classes = numbered_classes(names if len(names) > 1 else [*names, "mining"])
     for index, entry in enumerate(known):
         classes[index] = MapClass(index, entry["name"], entry.get("colour", classes[index].colour))

@@ -16,6 +16,7 @@ from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.rasters import is_raster
 from mmseg_mining.geo.vectors import Layer, file_of
+from mmseg_mining.measurement.change import CHANGE_CLASSES, GAINED, STABLE
 from mmseg_mining.measurement.maps import Map, on_plane
 from mmseg_mining.measurement.permits import Permits
 from mmseg_mining.measurement.scoring import reference_map
@@ -36,6 +37,8 @@ class MeasureOptions:
         permit_buffer: Land within this many metres of a permit counts as inside it.
         labels: Reference polygons or a reference mask, to score the map against.
         label_field: The field that holds each reference polygon's class.
+        label_where: An SQL condition that a reference polygon must meet.
+        label_value_map: The map's class for each value of a reference mask, as in '10=1,*=0'.
     """
 
     aoi: PathLike | None = None
@@ -47,14 +50,18 @@ class MeasureOptions:
     permit_buffer: float = 0
     labels: PathLike | None = None
     label_field: str | None = None
+    label_where: str | None = None
+    label_value_map: str | None = None
 
     def __post_init__(self) -> None:
         if not self.permits and (self.permit_field or self.permit_where or self.permit_buffer):
             raise InputError(
                 "--permit-field, -where and -buffer", "need permits.", "Add --permits."
             )
-        if self.label_field and not self.labels:
-            raise InputError("--label-field", "needs labels.", "Add --labels.")
+        if not self.labels and (self.label_field or self.label_where or self.label_value_map):
+            raise InputError(
+                "--label-field, -where and -value-map", "need labels.", "Add --labels."
+            )
 
     @property
     def files(self) -> list[Path]:
@@ -82,11 +89,13 @@ class MeasureOptions:
     def _label_layer(self) -> Layer | None:
         if not self.labels or is_raster(Path(self.labels)):
             return None
-        return Layer.read(self.labels).require_polygons()
+        return Layer.read(self.labels, self.label_where).require_polygons()
 
     def counted(self, classes: Sequence[MapClass]) -> list[int]:
         """The ids of the classes that are disturbed land."""
         if not self.disturbed:
+            if [entry.name for entry in classes] == [entry.name for entry in CHANGE_CLASSES]:
+                return [STABLE, GAINED]
             return [entry.id for entry in classes if entry.id]
         ids = {find_class(classes, text) for text in self.disturbed}
         if None in ids:
@@ -115,7 +124,7 @@ class MeasureOptions:
             # By its hull: ground between the labelled mines is labelled too, as having none.
             covers[str(self.labels)] = on_plane(self._label_layer, plane).convex_hull
         elif self.labels:
-            with ClassRaster(Path(self.labels)) as labels:
+            with ClassRaster(Path(self.labels), self.label_value_map) as labels:
                 if labels.grid.crs:
                     covers[str(self.labels)] = plane.outline(labels.grid)
         for source, cover in covers.items():
@@ -133,7 +142,9 @@ class MeasureOptions:
         with ExitStack() as stack:
             reference = None
             if self.labels:
-                labels = self._label_layer or stack.enter_context(ClassRaster(Path(self.labels)))
+                labels = self._label_layer or stack.enter_context(
+                    ClassRaster(Path(self.labels), self.label_value_map)
+                )
                 reference = reference_map(labels, self.label_field, the_map)
             return survey(
                 the_map, geopackage, counted, self.min_area or 0, self._permits, reference

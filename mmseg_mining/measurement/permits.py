@@ -14,7 +14,7 @@ from mmseg_mining.files import PathLike
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.projection import WGS84, reproject
-from mmseg_mining.geo.vectors import Layer, repaired
+from mmseg_mining.geo.vectors import Layer, repaired, small_pieces
 from mmseg_mining.measurement.maps import HAIRLINE, Map, solid_parts
 
 NAME_FIELDS = ("permit", "permit_id", "permit_no", "licence", "license", "name", "id")
@@ -104,14 +104,17 @@ class PermitTally:
     def add(self, patches: pd.DataFrame) -> pd.DataFrame:
         """Count some patches, and return the parts of them that lie outside every permit."""
         polygons, ids = patches.polygon.to_numpy(), patches.class_id.to_numpy(int)
-        patch, permit = self._grown.query(polygons, "intersects")
-        covers = self._grown.geometries[permit]
-        areas = shapely.area(shapely.intersection(polygons[patch], covers))
+        pieces, patch_of = small_pieces(polygons)
+        piece, permit = self._grown.query(pieces, "intersects")
+        patch, covers = patch_of[piece], self._grown.geometries
+        areas = shapely.area(shapely.intersection(pieces[piece], covers[permit]))
         np.add.at(self._inside, (permit, ids[patch]), areas)
 
         remains = polygons.copy()
         for index, pairs in pd.Series(patch).groupby(patch).indices.items():
-            remains[index] = polygons[index].difference(shapely.union_all(covers[pairs]))
+            remains[index] = polygons[index].difference(
+                shapely.union_all(covers[np.unique(permit[pairs])])
+            )
         parts, origin = solid_parts(remains)
         np.add.at(self.outside, ids[origin], shapely.area(parts))
         return patches.iloc[origin].assign(polygon=parts)
@@ -125,9 +128,11 @@ class PermitTally:
     def table(self, counted: Sequence[int]) -> list[dict[str, Any]]:
         """A row for each permit on the map. Land in two permits is in both rows."""
         hectares, observed, rows = self._map.plane.hectares, self._map.observed, []
+        seen = shapely.STRtree(small_pieces(np.array([observed]))[0])
         for index, inside in zip(self._listed, self._inside, strict=True):
             shape = self._shapes[index]
-            share = None if observed is None else shape.intersection(observed).area / shape.area
+            parts = shapely.intersection(seen.geometries[seen.query(shape)], shape)
+            share = None if observed is None else float(shapely.area(parts).sum()) / shape.area
             rows.append(
                 {
                     "permit": self._names[index],

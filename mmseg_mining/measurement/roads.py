@@ -134,7 +134,7 @@ def _figures(
 
 
 def _grades(lines: np.ndarray, plane: Plane, dsm: Path) -> np.ndarray:
-    """Each line's mean and steepest grade in per cent, up or down, or NaN where it has no heights."""
+    """Each line's mean and steepest grade in per cent, up or down; NaN with no heights."""
     grades = np.full((len(lines), 2), np.nan)
     with Scene(dsm, [1], find_collar=False) as heights:
         grid = heights.grid

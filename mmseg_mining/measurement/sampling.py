@@ -15,14 +15,15 @@ from mmseg_mining.geo.grid import blocks
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.tracing import BLOCK
+from mmseg_mining.geo.vectors import Layer, burn
 
 Z_95 = 1.96
 
 
-def stratum_areas(raster: ClassRaster) -> dict[int, float]:
+def stratum_areas(raster: ClassRaster, aoi: Layer | None) -> dict[int, float]:
     """Square metres of each class that the raster holds."""
     areas = np.zeros(IGNORE + 1)
-    for _, ids, pixel_areas in _blocks(raster):
+    for _, ids, pixel_areas in _blocks(raster, aoi):
         areas += np.bincount(ids.ravel(), pixel_areas.ravel(), IGNORE + 1)
     return {int(index): float(areas[index]) for index in np.flatnonzero(areas[:IGNORE])}
 
@@ -38,7 +39,9 @@ def allocate(areas: Mapping[int, float], total: int, minimum: int) -> dict[int, 
     return counts
 
 
-def draw(raster: ClassRaster, counts: Mapping[int, int], seed: int) -> np.ndarray:
+def draw(
+    raster: ClassRaster, aoi: Layer | None, counts: Mapping[int, int], seed: int
+) -> np.ndarray:
     """Rows of (column, row, class), shuffled. No pixel comes twice.
 
     A pixel's chance goes with its ground area, which varies across a lon/lat or Mercator raster:
@@ -46,7 +49,7 @@ def draw(raster: ClassRaster, counts: Mapping[int, int], seed: int) -> np.ndarra
     """
     random = np.random.default_rng(seed)
     earliest = {index: np.empty((0, 3)) for index in counts}
-    for block, ids, pixel_areas in _blocks(raster):
+    for block, ids, pixel_areas in _blocks(raster, aoi):
         times = random.standard_exponential(ids.shape) / pixel_areas
         for index, count in counts.items():
             held = earliest[index]
@@ -104,7 +107,13 @@ def estimate_areas(mapped: np.ndarray, counts: np.ndarray) -> Estimate:
     )
 
 
-def _blocks(raster: ClassRaster) -> Iterator[tuple[Window, np.ndarray, np.ndarray]]:
+def _blocks(
+    raster: ClassRaster, aoi: Layer | None
+) -> Iterator[tuple[Window, np.ndarray, np.ndarray]]:
     plane = Plane.of_grids([raster.grid])
+    inside = aoi.on_grid(raster.grid) if aoi else None
     for block in blocks(raster.grid.whole, BLOCK):
-        yield block, raster.read(block), plane.pixel_areas(raster.grid, block)
+        ids = raster.read(block)
+        if inside is not None:
+            ids[burn(inside, block) == 0] = IGNORE
+        yield block, ids, plane.pixel_areas(raster.grid, block)

@@ -28,6 +28,13 @@ def reference_map(labels: Layer | ClassRaster, field: str | None, the_map: Map) 
                 "has another size than the map, and one of them has no coordinate system.",
                 "Export the labels at the map's size, or georeference both.",
             )
+        own = [entry.id for entry in labels.classes]
+        if len(own) > 2 and not set(own) <= {entry.id for entry in the_map.classes}:
+            raise InputError(
+                labels.path,
+                f"has the classes {own}, which are not all the map's.",
+                "Give the map's class for each value with --label-value-map, such as '10=1,*=0'.",
+            )
         grid = grid or labels.grid
         return raster_map(lambda window: labels.read(window, grid), grid, labels.classes, plane)
     if field:

@@ -14,11 +14,13 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.geo.vectors import polygon_parts, touching_groups
 from mmseg_mining.preparation.assignment import Assignment, assign
+from mmseg_mining.preparation.labels import TRACE_CELL
 from mmseg_mining.preparation.sites import Site
 
 # The coarsest of these that gives fair shares is used: coarse blocks lose less ground to gaps.
 BLOCKS_ACROSS = (3, 4, 5, 6, 8, 11, 16, 23, 32)
 FAIR_DEVIATION = 0.07
+WIDEST_ROAD = 60  # metres
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class _Plan:
         self.ground = shapely.union_all(grounds)
         self.foreground = polygon_parts(shapely.union_all(parts))
         wholes = [] if cut_objects else _whole_mines(np.array(parts, object), numbers)
-        self.mines = np.array([mine for mine in wholes if not _is_network(mine)], object)
+        widest = WIDEST_ROAD / (site.sources[0].grid.pixel_size() or 1) + 2 * TRACE_CELL
+        self.mines = np.array([mine for mine in wholes if not _is_network(mine, widest)], object)
 
 
 class _Board:
@@ -140,7 +143,7 @@ def _whole_mines(parts: np.ndarray, numbers: Sequence[int]) -> list[shapely.Geom
     return [shapely.union_all(parts[sorted(members)]) for members in joined.subsets()]
 
 
-def _is_network(shape: shapely.Geometry) -> bool:
-    """Whether a shape is nowhere wider than a twentieth of its extent, as roads are."""
+def _is_network(shape: shapely.Geometry, widest: float) -> bool:
+    """Whether a shape is nowhere wider than a road, or than a twentieth of its extent."""
     left, top, right, bottom = shape.bounds
-    return shape.buffer(-np.hypot(right - left, bottom - top) / 40).is_empty
+    return shape.buffer(-min(np.hypot(right - left, bottom - top) / 20, widest) / 2).is_empty

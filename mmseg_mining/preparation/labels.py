@@ -11,17 +11,20 @@ import shapely
 from affine import Affine
 from rasterio.features import shapes
 from rasterio.windows import Window
+from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.legend import IGNORE, ValueMap, decide_legends
 from mmseg_mining.geo.masks import Mask
+from mmseg_mining.geo.projection import metres_per_unit
 from mmseg_mining.geo.vectors import Layer, burn, touching_groups
 from mmseg_mining.preparation.sources import Source
 
 ReadLabels = Callable[[Window], np.ndarray]
 # Objects in masks are traced on cells of this many pixels a side, which keeps them small.
 TRACE_CELL = 4
+PITS_APART = 2000  # metres
 
 
 class LabelReader(Protocol):
@@ -51,7 +54,8 @@ class VectorLabels:
     def __init__(self, layer: Layer, class_field: str | None, line_width: float | None) -> None:
         if class_field:
             layer.field(class_field, "--class-field")
-        parts = layer.features.explode(ignore_index=True).explode(ignore_index=True)
+        parts = layer.features.explode().explode()
+        rows, parts = parts.index.to_numpy(), parts.reset_index(drop=True)
         layer = Layer(layer.source, parts)
         dimensions = shapely.get_dimensions(parts.geometry.to_numpy())
         if parts.empty or (dimensions == 0).any():
@@ -68,8 +72,7 @@ class VectorLabels:
         self._indices = np.ones(len(parts), np.uint8)
         if class_field:
             self.classes, self._indices = _classes_in_field(layer, class_field)
-        # Features that touch are one mine.
-        self._mines = touching_groups(layer.features.geometry.where(self._indices > 0).to_numpy())
+        self._mines = _number_mines(layer.features.geometry.where(self._indices > 0), rows)
 
     @contextmanager
     def open(self, source: Source) -> Iterator[ReadLabels]:
@@ -175,6 +178,21 @@ def place(layer: Layer, source: Source) -> gpd.GeoSeries:
             "Georeference the image (warp it, if it has only control points), or use masks.",
         )
     return layer.on_grid(source.grid)
+
+
+def _number_mines(parts: gpd.GeoSeries, rows: np.ndarray) -> np.ndarray:
+    """Parts that touch are one mine, and so are one feature's parts that lie close together.
+
+    Only those, because a dissolved layer has all its mines in one feature.
+    """
+    shapes, mines = parts.to_numpy(), DisjointSet(range(len(parts)))
+    for index, group in enumerate(touching_groups(shapes)):
+        mines.merge(index, group)
+    reach = PITS_APART / metres_per_unit(parts.crs)
+    for members in parts.groupby(rows).indices.values():
+        for member, group in zip(members, touching_groups(shapes[members], reach), strict=True):
+            mines.merge(member, members[group])
+    return np.array([mines[index] for index in range(len(parts))])
 
 
 def _can_align(mask: Grid, image: Grid) -> bool:

@@ -85,7 +85,8 @@ def split_sites(
                 free[0].sources[0].path,
                 f"there are too few separate mines to give some to each of {', '.join(shares)}.",
                 "Add imagery of other mines; drop a split (--split 8:2:0 or 1:0:0); narrow "
-                "--gap; or let blocks cut through labelled objects with --cut-objects.",
+                "--gap; or let blocks cut through labelled objects with --cut-objects. "
+                "Crops with no position are grouped by name, which --site-pattern changes.",
             )
         chosen.update(zip((site.name for site in free), deal.splits, strict=True))
 
@@ -104,7 +105,11 @@ def _pinned(sites: Sequence[Site], pins: Mapping[str, Sequence[str]]) -> dict[st
     chosen: dict[str, str] = {}
     for split, patterns in pins.items():
         for pattern in patterns:
-            matches = [s for s in sites if any(x.path.absolute().match(pattern) for x in s.sources)]
+            matches = [
+                s
+                for s in sites
+                if any(pattern and x.path.absolute().match(pattern) for x in s.sources)
+            ]
             if not matches:
                 raise InputError(
                     f"--{split} {pattern}",

@@ -12,7 +12,6 @@ from PIL import Image
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
 from mmseg_mining.formats.dataset_folder import (
-    FOLDERS,
     MANIFEST,
     SPLITS,
     Manifest,
@@ -32,6 +31,8 @@ from mmseg_mining.preparation.statistics import BandStatistics
 from mmseg_mining.preparation.tiles import cut_tiles
 from mmseg_mining.progress import track
 
+SIDE_FILES = (".aux.xml", ".DS_Store", "Thumbs.db")
+
 
 def require_free(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
     """Stop unless `out` is new or empty, or is a dataset that the user asked to replace."""
@@ -41,8 +42,13 @@ def require_free(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
         raise InputError(out, "exists and is not a dataset folder.", "Give --out a new folder.")
     if not overwrite:
         raise InputError(out, "already holds a dataset.", "Give another --out, or add --overwrite.")
-    foreign = {path.name for path in out.glob("[!.]*")} - {MANIFEST, *FOLDERS}
-    foreign |= {path.name for path in inputs if path.resolve().is_relative_to(out.resolve())}
+    own = {out / MANIFEST}
+    for tile in Manifest.read(out).tiles:
+        mask = tile.mask_path(out)
+        own |= {tile.image_path(out), tile.aux_path(out), mask, eroded_mask_path(mask)}
+    found = (path for path in out.rglob("*") if not path.name.endswith(SIDE_FILES))
+    foreign = [path for path in found if path not in own and not path.is_dir()]
+    foreign += [path for path in inputs if path.resolve().is_relative_to(out.resolve())]
     if foreign:
         raise InputError(
             out,
@@ -82,7 +88,7 @@ class DatasetWriter:
         image = _Layer(first.path, first.bands)
         aux = first.aux and _Layer(first.aux.path, first.aux.bands, first.aux.as_relief)
         with staged_folder(out) as root, bounded_cache():
-            for folder, split in product(FOLDERS[:2], SPLITS):
+            for folder, split in product(("img_dir", "ann_dir"), SPLITS):
                 (root / folder / split).mkdir(parents=True)
             tiles: dict[str, Tile] = {}
             for piece in track(pieces, "Cutting tiles"):

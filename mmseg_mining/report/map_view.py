@@ -86,10 +86,11 @@ def _imagery(canvas: Canvas, scenes: Sequence[Mapping[str, Any]]) -> str | None:
         if not Path(entry["path"]).is_file():
             continue  # moved since it was mapped: the report does without it
         with Scene(entry["path"], entry.get("bands"), entry.get("nodata")) as scene:
-            if bool(scene.grid.crs) != bool(canvas.plane.crs):
+            is_comparable = bool(scene.grid.crs) == bool(canvas.plane.crs)
+            if not (is_comparable and canvas.plane.outline(scene.grid).intersects(canvas.extent)):
                 raise InputError(
                     scene.path,
-                    "cannot be laid under the map: one of them has no coordinate system.",
+                    "cannot be laid under the map: it lies elsewhere, or only one has a CRS.",
                     "Give --image the scene that the map was made from.",
                 )
             image = canvas.image_of(scene)

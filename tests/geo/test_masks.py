@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
 
 from mmseg_mining.errors import InputError
@@ -30,9 +31,6 @@ BINARY_FORMS = {
     "red": lambda p: write_picture(p / "m.png", np.uint8(COLOURS)[DISC]),
     "transparent": lambda p: write_picture(p / "m.png", np.dstack([DISC * 255] * 4)),
     "palette": lambda p: write_picture(p / "m.png", DISC, COLOURS),
-    "white first in the palette": lambda p: write_picture(
-        p / "m.png", 1 - DISC, [255] * 3 + [0] * 3
-    ),
     "float": lambda p: write_raster(p / "m.tif", DISC.astype("float32")),
     "0 declared nodata": lambda p: write_raster(p / "m.tif", DISC, nodata=0),
     "jpeg": lambda p: write_picture(p / "m.jpg", np.dstack([DISC * 255] * 3), quality=80),
@@ -109,3 +107,23 @@ def test_an_unknown_colour_is_named_with_its_file_and_count(tmp_path):
 def test_bad_value_maps(text):
     with pytest.raises(InputError, match="--value-map"):
         parse_value_map(text)
+
+
+def test_a_palette_with_white_first_is_ambiguous_unless_a_gis_wrote_it(tmp_path):
+    path = write_picture(tmp_path / "m.png", DISC, [255] * 3 + [0] * 3)
+    with pytest.raises(InputError, match="0 is white"):
+        classes_of(path)
+    np.testing.assert_array_equal(classes_of(path, value_map="0=0,1=1")[0], DISC)
+    np.testing.assert_array_equal(classes_of(path, value_map="0=0,255=1")[0], 1 - DISC)
+    values = np.where(THREE == 2, 255, DISC).astype("uint8")
+    with rasterio.open(write_raster(tmp_path / "m.tif", values, nodata=255), "r+") as raster:
+        raster.write_colormap(1, {0: (255, 255, 255), 1: (0, 0, 0), 255: (0, 0, 0)})
+    for value_map in (None, "1=1,*=0"):
+        np.testing.assert_array_equal(
+            classes_of(tmp_path / "m.tif", value_map=value_map)[0], values
+        )
+
+
+def test_jpeg_levels_go_to_the_nearest_that_is_named(tmp_path):
+    path = write_picture(tmp_path / "m.jpg", np.uint8([0, 100, 255])[THREE], quality=90)
+    np.testing.assert_array_equal(classes_of(path, value_map="0=0,100=1,255=2")[0], THREE)

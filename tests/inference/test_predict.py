@@ -149,6 +149,13 @@ def test_other_units_are_refused_until_they_are_scaled(predict, scene, tmp_path)
     assert (predict(path, scale=1e4, offset=100)[0] == predict(scene)[0]).mean() > 0.999
 
 
+def test_an_offset_is_refused(predict, tmp_path):
+    shifted = np.random.randint(1500, 1700, (4, 200, 200)).astype("uint16")
+    with pytest.raises(InputError, match=r"--offset .*-1e\+03"):
+        predict(write_raster(tmp_path / "a.tif", shifted))
+    assert not predict(tmp_path / "a.tif", offset=-1000)[0].any()
+
+
 def test_bands_are_matched_or_asked_for(tmp_path):
     def bands(count, names, imagery, chosen=None):
         path = write_raster(tmp_path / "a.tif", np.ones((count, 2, 2), "uint16"), names=names)
@@ -156,10 +163,12 @@ def test_bands_are_matched_or_asked_for(tmp_path):
 
     named = Imagery([3, 2, 1], ["B4", "B3", "B2"], 3, "uint16", [], [], [], None)
     assert bands(4, ["B08", "B04", "B02", "B03"], named) == [2, 4, 3]
-    assert bands(3, None, named) == [3, 2, 1]
+    assert bands(3, None, replace(named, band_names=[None] * 3)) == [3, 2, 1]
+    assert bands(3, None, replace(named, bands=[1, 2, 3])) == [1, 2, 3]
     assert bands(3, ["red", "green", "blue"], named, [1, 2, 3]) == [1, 2, 3]
     for case in (
         (3, ["red", "green", "blue"], named),
+        (3, None, named),
         (5, None, named),
         (3, None, replace(named, source_band_count=10)),
         (3, None, named, [1, 2]),

@@ -38,7 +38,10 @@ def test_gained_lost_and_stable_by_permit(tmp_path):
     assert summary["permits"][0]["classes"] == expected
     assert summary["gained_outside_permits_hectares"] == hectares(150)
     assert np.bincount(read_band("out/classes.tif").ravel()).tolist() == [8800, 750, 300, 150]
-    assert measure("out", "again")["disturbed_hectares"] == hectares(1050)
+    for _ in range(2):
+        assert measure("out", "out")["disturbed_hectares"] == hectares(1050)
+    with pytest.raises(InputError, match="another map"):
+        measure(tmp_path / "0.tif", "out")
 
 
 def test_ground_that_either_date_lacks_is_never_change(tmp_path):
@@ -95,3 +98,11 @@ def test_maps_that_cannot_be_compared(tmp_path):
     with pytest.raises(InputError, match="--value-map"):
         change(first, class_raster(tmp_path / "b.tif", [PIT], nodata=0), "out")
     assert totals(change(first, tmp_path / "b.tif", "out", value_map="0=0,1=1"))[2] == hectares(900)
+
+
+def test_255_means_the_same_on_both_dates(tmp_path):
+    cloud = (box(60, 60, 30, 30), 255)
+    before = class_raster(tmp_path / "a.tif", [cloud], nodata=None)
+    after = class_raster(tmp_path / "b.tif", [cloud, (PIT, 1)], nodata=None)
+    with pytest.raises(InputError, match="the value 255"):
+        change(before, after, "out")

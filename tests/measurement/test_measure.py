@@ -232,3 +232,37 @@ def test_the_command_imports_no_torch(the_map):
     program = "import sys, mmseg_mining.cli as c; c.main(); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", program, "measure", the_map, "--out", "out"]
     assert "15.05 ha disturbed" in subprocess.check_output(command, text=True)
+
+
+def test_a_reference_of_other_classes_needs_a_value_map(the_map, tmp_path):
+    labels = class_raster(tmp_path / "t.tif", [(box(60, 0, 9, 9), 1), (RING, 10), (SPECK, 10)])
+    with pytest.raises(InputError, match="--label-value-map"):
+        measure(the_map, "out", labels=labels)
+    assert (
+        measure(the_map, "out", labels=labels, label_value_map="10=1,*=0")["scores"][0]["iou"] == 1
+    )
+
+
+def test_a_class_that_an_analyst_invents_is_not_counted_unasked(the_map, tmp_path):
+    measure(the_map, "out")
+    edited = tmp_path / "out/polygons.gpkg"
+    write_layer(edited, [RING, SPECK], layer="polygons", **{"class": ["not mining", "mining"]})
+    with pytest.raises(InputError, match="not mining"):
+        measure(edited, "again")
+    assert measure(edited, "again", disturbed=["mining"])["disturbed_hectares"] == hectares(4)
+
+
+def test_probabilities_are_not_classes(tmp_path):
+    with pytest.raises(InputError, match="probabilities"):
+        measure(
+            write_raster(tmp_path / "p.tif", np.arange(100, dtype="uint8").reshape(10, 10)), "out"
+        )
+
+
+def test_ragged_ground_is_measured_in_pieces(tmp_path, permits):
+    ids = np.random.choice(np.uint8([0, 1, 255]), (100, 100), p=[0.1, 0.8, 0.1])
+    rows = measure(write_raster(tmp_path / "a.tif", ids, nodata=255), "out", permits=permits)[
+        "permits"
+    ]
+    assert rows[0]["disturbed_hectares"] == hectares((ids[:20, 20:60] == 1).sum())
+    assert rows[0]["observed_share"] == pytest.approx((ids[:20, 20:60] != 255).mean(), abs=1e-3)

@@ -99,3 +99,15 @@ def test_a_change_raster(the_map, tmp_path):
     points.to_file("p.gpkg")
     rows = {row["name"]: row["hectares"] for row in estimate("changed", "p.gpkg", "out")["classes"]}
     assert (rows["gained"], rows["lost"]) == (hectares(400), 0)
+
+
+def test_an_aoi_must_be_the_same_for_both_steps(the_map, tmp_path):
+    aoi = write_layer(tmp_path / "aoi.gpkg", [box(0, 0, 40, 10)])
+    points = sample(the_map, "p.gpkg", aoi=aoi, points=100)
+    points.assign(reference=points.map_class).to_file("p.gpkg")
+    with pytest.raises(InputError, match="other ground"):
+        estimate(the_map, "p.gpkg", "out")
+    assert estimate(the_map, "p.gpkg", "out", aoi=aoi)["classes"][1]["hectares"] == hectares(100)
+    (tmp_path / "out/estimate.csv").write_text("my own sums")
+    with pytest.raises(InputError, match="was edited"):
+        estimate(the_map, "p.gpkg", "out", aoi=aoi)

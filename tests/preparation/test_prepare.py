@@ -246,7 +246,7 @@ def test_only_a_dataset_is_replaced_and_only_on_request(tmp_path, out):
     assert Manifest.read(out) == first
     prepare(images, mines, out, overwrite=True)
     assert len(list(out.rglob("*.tif"))) == 3
-    (out / "notes.txt").touch()
+    (out / "ann_dir/notes.txt").touch()
     with pytest.raises(InputError, match=r"notes\.txt"):
         prepare(images, mines, out, overwrite=True)
 
@@ -272,3 +272,28 @@ def test_a_scene_far_larger_than_memory_is_read_by_window(tmp_path, out):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert manifest.class_pixels("train") == [500**2 - 90**2, 90**2] and peak < 20e6
+
+
+def test_a_missing_mask_is_not_replaced_by_its_namesake(tmp_path, out):
+    for name in ("img/A/t.png", "img/B/t.png", "msk/A/t.png"):
+        write_picture(tmp_path / name, np.tri(9, dtype="uint8"))
+    with pytest.raises(InputError, match=r"B/t\.png: none found"):
+        prepare(tmp_path / "img", tmp_path / "msk", out)
+
+
+def test_crops_with_no_position_are_grouped_by_their_scenes_name(tmp_path, out):
+    for name in (f"{scene}_{row}_0.png" for scene in "abc" for row in (0, 8, 16)):
+        for folder in ("images", "masks"):
+            write_picture(tmp_path / name[0] / folder / name, np.tri(9, dtype="uint8"))
+    manifest = prepare(*(sorted(tmp_path.glob(f"*/{kind}")) for kind in ("images", "masks")), out)
+    assert len({(tile.name[0], tile.split) for tile in manifest.tiles}) == 3
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [box(20, 290, 560, 25), shapely.MultiPolygon([box(x, 200, 60, 60) for x in (50, 250, 450)])],
+)
+def test_a_long_mine_or_one_of_several_pits_is_not_cut(tmp_path, out, mine):
+    mine_scene(tmp_path / "a.tif", [mine], (600, 600))
+    with pytest.raises(InputError, match="too few separate mines"):
+        prepare(tmp_path / "a.tif", write_layer(tmp_path / "m.gpkg", [mine]), out)

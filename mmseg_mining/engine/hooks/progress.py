@@ -9,7 +9,7 @@ from mmseg.registry import HOOKS
 
 @HOOKS.register_module()
 class ProgressHook(Hook):
-    """Keep `progress`, from 0 to 1, up to date in a model that has it. A resumed run finds its place."""
+    """Keep `progress`, from 0 to 1, up to date in a model that has it."""
 
     priority = "VERY_HIGH"
 

@@ -59,7 +59,7 @@ class Adapter(EncoderDecoder):
     def cross_entropy(
         self, logits: Tensor, labels: Tensor, weights: Tensor | None = None
     ) -> Tensor:
-        """Of logits at any stride against (B, H, W) labels, with an optional weight for each pixel."""
+        """Of logits at any stride against (B, H, W) labels, with optional pixel weights."""
         logits = resize(
             logits.float(), labels.shape[1:], mode="bilinear", align_corners=self.align_corners
         )

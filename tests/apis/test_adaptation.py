@@ -1,0 +1,163 @@
+"""OMRoadNet and self-training."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.dataset import pseudo_collate
+from mmseg.registry import RUNNERS
+
+from mmseg_mining import apis
+from mmseg_mining.engine.checkpoints import read_weights
+from mmseg_mining.engine.configuration import use_dataset
+from mmseg_mining.errors import InputError
+from mmseg_mining.formats.model_file import ModelCard
+from tests.helpers import ROOT, north_up, three_sites, tiny_student, write_raster
+from tests.test_tools import run
+
+ROADS = (np.arange(96) % 32 < 6).astype("uint8")[None].repeat(96, 0)
+LOADERS = {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
+OPTIONS = {
+    "omroadnet_quick": {
+        **LOADERS,
+        "train_cfg.max_iters": 36,
+        "train_cfg.val_interval": 10,
+        "train_dataloader.batch_size": 1,
+        "default_hooks.checkpoint.interval": 34,
+        "optim_wrapper.optimizer.lr": 1e-2,
+        "model.crop_size": 48,
+        "model.warm_up": 0.8,
+        "model.epochs": 3,
+        "model.backbone.blocks": 1,
+        "model.pseudo_weight": 1,
+        "custom_hooks.1.crops": 3,
+        "custom_hooks.1.first_threshold": 0.5,
+    },
+    "selftrain_quick": tiny_student(steps=6) | {"train_cfg.val_interval": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def domains(tmp_path_factory):
+    """A labelled 8-bit source, and a reflectance target with labels."""
+    root = tmp_path_factory.mktemp("roads")
+    for domain, dtype, scale in (("source", "uint8", 1), ("target", "float32", 1e-3)):
+        for index, name in enumerate("ab"):
+            place = north_up(500 * index, size=1)
+            image = (np.random.randint(40, 60, (3, 96, 96)) + 100 * ROADS) * scale
+            write_raster(root / f"{domain}_images/{name}.tif", image.astype(dtype), place)
+            write_raster(root / f"masks/{name}.tif", ROADS, place)
+        options = {"classes": ["background", "road"], "val": ["b.*"], "split": "1:1:0"}
+        apis.prepare(root / f"{domain}_images", root / "masks", root / domain, **options)
+    return root
+
+
+def train(config, domains, target, folder, **options):
+    return apis.train(
+        config, domains / "source", folder, target=target, cfg_options=OPTIONS[config], **options
+    )
+
+
+@pytest.fixture(scope="module", params=list(OPTIONS))
+def trained(request, domains):
+    return request.param, train(request.param, domains, domains / "target", domains / request.param)
+
+
+def test_deleting_the_targets_labels_changes_nothing(trained, domains, tmp_path):
+    config, model = trained
+    bare = shutil.copytree(
+        domains / "target", tmp_path / "bare", ignore=shutil.ignore_patterns("ann_dir")
+    )
+    never = apis.prepare(domains / "target_images/a.tif", None, "never")
+    assert never.classes == [] and not list(Path("never/ann_dir").rglob("*.png"))
+    for target in (bare, "never"):
+        weights = read_weights(train(config, domains, target, f"run_{Path(target).name}"))
+        torch.testing.assert_close(weights, read_weights(model), rtol=0, atol=0)
+
+
+def test_the_model_file_is_the_segmentor_alone_for_the_targets_units(trained):
+    _, model = trained
+    assert {key.split(".")[0] for key in read_weights(model)} == {
+        "backbone",
+        "decode_head",
+        "data_preprocessor",
+    }
+    card = ModelCard.read(model)
+    assert card.config["type"] == "EncoderDecoder" and card.imagery.mean[0] == pytest.approx(
+        0.068, abs=0.002
+    )
+    assert list(model.parent.rglob("*pseudo-label*.png"))
+
+
+@pytest.mark.parametrize("trained", ["omroadnet_quick"], indirect=True)
+def test_resuming_restores_the_pool_and_predict_draws_centre_lines(trained, domains, tmp_path):
+    config, model = trained
+    (tmp_path / "run").mkdir()
+    before = read_weights(shutil.copy(model.with_name("iter_34.pth"), tmp_path / "run"))
+    train(config, domains, domains / "target", "run", resume=True, amp=True)
+    after, count = read_weights("run/iter_36.pth"), before["pool.added"]
+    assert count > 0 and torch.equal(after["pool.masks"][:count], before["pool.masks"][:count])
+    (result,) = apis.predict(model, domains / "target_images/b.tif", "out").scenes
+    assert result.summary["length_m"] == pytest.approx(3 * 96, rel=0.1)
+    assert "Road network" in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains, tmp_path):
+    cfg = apis.load_config("omroadnet_quick", OPTIONS["omroadnet_quick"])
+    cfg.merge_from_dict({"target": str(domains / "target"), "work_dir": str(tmp_path)})
+    use_dataset(cfg, domains / "source")
+    runner = RUNNERS.build(cfg)
+    model, data = runner.model, pseudo_collate([runner.train_dataloader.dataset[0]])
+    model.progress = 0.99
+    losses = model(**model.data_preprocessor(data, True), mode="loss")
+    trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
+
+    def reached(loss):
+        gradients = torch.autograd.grad(
+            loss, list(trainable.values()), retain_graph=True, allow_unused=True
+        )
+        return {
+            name
+            for name, gradient in zip(trainable, gradients, strict=True)
+            if gradient is not None
+        }
+
+    discriminators = {name for name in trainable if name.startswith("discriminators")}
+    assert reached(losses.pop("loss_discriminators")) == discriminators
+    assert reached(sum(losses.values())) == trainable.keys() - discriminators
+    groups = runner.build_optim_wrapper(runner.optim_wrapper).optimizer.param_groups
+    assert sorted({group["lr"] for group in groups}) == pytest.approx([2e-3, 1e-2])
+
+
+@pytest.mark.parametrize("config", OPTIONS)
+def test_two_processes(domains, config):
+    options = OPTIONS[config] | {"train_cfg.max_iters": 6, "model.warm_up": 0.3}
+    pairs = (f"{key}={value}".replace(" ", "") for key, value in options.items())
+    folders = "--data", domains / "source", "--target", domains / "target"
+    log = run(ROOT / "tools/dist_train.sh", config, 2, *folders, "--cfg-options", *pairs)
+    assert "GPU number: 2" in log and "clDice" in log
+
+
+def test_a_mining_model_moves_to_a_new_region(model_file, dataset, tmp_path):
+    images, mines = three_sites(tmp_path, bands=4, dtype="float32")
+    apis.prepare(images, mines, "region", tile=32)
+    options = LOADERS | {"train_cfg.max_iters": 3}
+    adapted = apis.train(
+        "selftrain_quick",
+        dataset,
+        teacher=model_file,
+        target="region",
+        amp=True,
+        cfg_options=options,
+    )
+    assert read_weights(adapted).keys() == read_weights(model_file).keys()
+    assert apis.test("selftrain_quick", adapted, "region", cfg_options=LOADERS)["IoU.mining"] > 70
+
+
+def test_what_is_missing_is_named(domains, dataset):
+    with pytest.raises(InputError, match="--target"):
+        apis.train("selftrain_quick", domains / "source")
+    with pytest.raises(InputError, match="4 band"):
+        apis.train("selftrain_quick", domains / "source", target=dataset)
