@@ -61,5 +61,5 @@ def start_from_teacher(cfg: Config, source: Manifest) -> None:
     network = {key: value for key, value in checked_config(card, path).items() if key != "type"}
     for key in ("mean", "std"):
         network["data_preprocessor"].pop(key, None)
-    cfg.model.update({"neck": None, "auxiliary_head": None, **network, "warm_up": 0})
+    cfg.model = {**cfg.model, "neck": None, "auxiliary_head": None, **network, "warm_up": 0}
     cfg.load_from = str(path)

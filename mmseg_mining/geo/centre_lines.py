@@ -60,11 +60,11 @@ def trace_lines(
             continue
         holes, _ = ndimage.label(~road)
         road = road | (np.bincount(holes.ravel()) <= PINHOLE)[holes]
-        widths = 2 * ndimage.distance_transform_edt(road, pixel) - np.mean(pixel) / 2
-        # Carried on past the edge, a road that leaves the map does not stop short of it.
-        reach = min(int(widths.max() / min(pixel)) + 1, MARGIN)
-        skeleton = skeletonize(np.pad(road, reach, "edge"))[reach:-reach, reach:-reach]
-        links = skeleton_links(skeleton)
+        widths = (
+            2 * ndimage.distance_transform_edt(np.pad(road, 1), pixel)[1:-1, 1:-1]
+            - np.mean(pixel) / 2
+        )
+        links = skeleton_links(skeletonize(road))
         is_own = np.zeros_like(road)
         is_own[within(block, around)] = True
         rows, cols = np.moveaxis(links[is_own[tuple(links[:, 0].T)]], 2, 0)

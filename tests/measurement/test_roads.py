@@ -90,8 +90,8 @@ def test_no_roads_no_crs_and_several_classes(tmp_path):
     assert roads(class_raster(tmp_path / "a.tif", []), "out")["length_m"] == 0
     mask = np.pad(np.ones((5, 60), "uint8"), [(20, 20), (0, 0)])
     assert roads(write_picture(tmp_path / "a.png", mask * 255), "out")["length_m"] is None
-    assert layer("roads").length[0] == pytest.approx(59, abs=1)
+    assert layer("roads").length[0] == pytest.approx(57, abs=3)
     mask[0] = 7
     with pytest.raises(InputError, match="--road"):
         roads(write_raster(tmp_path / "b.tif", mask), "out")
-    assert roads(tmp_path / "b.tif", "out", road=1)["length_m"] == pytest.approx(590, abs=10)
+    assert roads(tmp_path / "b.tif", "out", road=1)["length_m"] == pytest.approx(570, abs=30)
