@@ -2,7 +2,9 @@
 _base_ = ["../_base_/models/mplnet_student.py", "../_base_/schedules/mplnet_quick.py"]
 
 model = dict(
-    backbone=dict(model_name="resnet18.a1_in1k", inner_channels=[8, 16, 32, 64, 64]),
+    backbone=dict(
+        model_name="resnet18.a1_in1k", inner_channels=[8, 16, 32, 64, 64], states=[16] * 5
+    ),
     decode_head=dict(
         in_channels=[64, 64, 128, 256, 512], widths=[24, 32, 48, 64, 64], init_cfg=None
     ),

@@ -69,7 +69,9 @@ def write_report(summary: Mapping[str, Any], canvas: Canvas, folder: Path) -> No
 
 
 def _notes(the_map: Map, figures: Mapping[str, Any]) -> list[str]:
+    shapeless = figures.get("permits_without_shape")
     notes = {
+        f"{shapeless} permit(s) have no outline, so their land counts as outside.": shapeless,
         "The map has no coordinate system, so no hectares are given.": the_map.plane.crs is None,
         "No ground was observed.": the_map.observed is not None and the_map.observed.is_empty,
         "No permit overlaps this map, so all of its land is outside permits.": (

@@ -30,6 +30,7 @@ class Layer:
 
     source: str
     features: gpd.GeoDataFrame
+    shapeless: int = 0  # how many were left out
 
     @classmethod
     def read(cls, source: PathLike, where: str | None = None, preferred: str = "") -> "Layer":
@@ -49,14 +50,18 @@ class Layer:
                 "Assign its CRS in a GIS; a Shapefile needs its .prj file beside it.",
             )
         features.geometry = repaired(shapely.force_2d(features.geometry.to_numpy()))
-        features = features[~shapely.is_missing(features.geometry) & ~features.is_empty]
+        # GDAL reads damaged coordinates as no shape, so these must not vanish unseen.
+        is_shapeless = shapely.is_missing(features.geometry) | features.is_empty
+        if shapeless := int(is_shapeless.sum()):
+            warnings.warn(f"{source}: {shapeless} feature(s) have no shape.", stacklevel=2)
+        features = features[~is_shapeless]
         if features.crs.is_geographic and (np.abs(features.total_bounds[1::2]) > 90).any():
             raise InputError(
                 source,
                 "is marked as longitude and latitude, but has latitudes beyond 90 degrees.",
                 "Assign its true CRS in a GIS, or swap its axes. GeoJSON is lon/lat by default.",
             )
-        return cls(str(source), features.reset_index(drop=True))
+        return cls(str(source), features.reset_index(drop=True), shapeless)
 
     def field(self, name: str, option: str) -> gpd.pd.Series:
         """A column, by the name that the user gave with `option`."""

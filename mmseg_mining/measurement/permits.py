@@ -55,7 +55,7 @@ class Permits:
         features = gpd.GeoDataFrame({"name": names}, geometry=layer.features.geometry)
         if field and features["name"].duplicated().any():
             features = features.dissolve("name", as_index=False, sort=False)
-        return cls(Layer(layer.source, features), buffer)
+        return cls(Layer(layer.source, features, layer.shapeless), buffer)
 
     def roughly_on(self, plane: Plane) -> np.ndarray:
         """Vertices only, which is quick enough for a whole country's permits."""

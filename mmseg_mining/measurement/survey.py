@@ -151,7 +151,7 @@ class _OutsideSites:
         self, the_map: Map, geopackage: Path, permits: Permits, counted: Sequence[int]
     ) -> None:
         self._map, self._counted = the_map, list(counted)
-        self._tally = PermitTally(permits, the_map)
+        self._tally, self._shapeless = PermitTally(permits, the_map), permits.layer.shapeless
         self._layer = LayerWriter(geopackage, "outside_permits", the_map.crs, OUTSIDE_COLUMNS)
         self._largest: list[dict[str, Any]] = []
         self._count = 0
@@ -192,6 +192,7 @@ class _OutsideSites:
         figures.update(
             inside_permits_hectares=round(max(figures["disturbed_hectares"] - outside, 0), 6),
             outside_permits_hectares=outside,
+            permits_without_shape=self._shapeless,
             outside_permits_sites=self._count,
             largest_outside_permits=self._largest,
             permits=self._tally.table(self._counted),

@@ -39,6 +39,7 @@ def test_any_format_and_crs(tmp_path, name, crs):
         [shapely.GeometryCollection([shapely.MultiPolygon([PIT])])],
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*have no shape")
 def test_untidy_geometry(tmp_path, geometries):
     np.testing.assert_array_equal(burnt(write_layer(tmp_path / "a.gpkg", geometries)), EXPECTED)
 

@@ -266,3 +266,10 @@ def test_ragged_ground_is_measured_in_pieces(tmp_path, permits):
     ]
     assert rows[0]["disturbed_hectares"] == hectares((ids[:20, 20:60] == 1).sum())
     assert rows[0]["observed_share"] == pytest.approx((ids[:20, 20:60] != 255).mean(), abs=1e-3)
+
+
+def test_a_permit_with_damaged_coordinates_is_named_in_the_report(the_map, tmp_path):
+    path = write_layer(tmp_path / "a.geojson", [box(0, 0, 25, 9), box(0, 0, 9, 9)])
+    path.write_text(path.read_text().replace("500250.0", '"n/a"', 1))
+    with pytest.warns(UserWarning, match="no shape"):
+        assert "1 permit(s) have no outline" in measure(the_map, "out", permits=path)["notes"][0]

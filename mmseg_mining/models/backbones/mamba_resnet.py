@@ -20,6 +20,7 @@ class MambaResNet(BaseModule):
     Args:
         model_name: timm's name for the ResNet.
         inner_channels: The width that is scanned at each level. 0 leaves a level as it is.
+        states: The scan's state size at each level.
         in_channels: How many bands it takes.
         pretrained: Whether to start from timm's weights.
         init_cfg: As for any mmengine module.
@@ -29,6 +30,7 @@ class MambaResNet(BaseModule):
         self,
         model_name: str = "resnet50.a1_in1k",
         inner_channels: Sequence[int] = (0, 0, 0, 0, 0),
+        states: Sequence[int] = (16, 16, 16, 16, 16),
         in_channels: int = 3,
         pretrained: bool = False,
         init_cfg: dict | None = None,
@@ -48,8 +50,8 @@ class MambaResNet(BaseModule):
             ]
         )
         self.context = nn.ModuleList(
-            MambaContext(width, inner) if inner else nn.Identity()
-            for width, inner in zip(self.out_channels, inner_channels, strict=True)
+            MambaContext(width, inner, size) if inner else nn.Identity()
+            for width, inner, size in zip(self.out_channels, inner_channels, states, strict=True)
         )
 
     def forward(self, x: Tensor, cue: Cue | None = None) -> tuple[Tensor, ...]:
