@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmseg_mining.errors import InputError
@@ -158,7 +158,7 @@ def _without(paths: Sequence[Path], others: Sequence[Path]) -> list[Path]:
     return images
 
 
-def _refuse(options: dict[str, object], labels: PathLike, kind: str) -> None:
+def _refuse(options: Mapping[str, object], labels: PathLike, kind: str) -> None:
     for option, value in options.items():
         if value is not None:
             raise InputError(labels, f"{option} does not apply to {kind}.", "Leave it out.")

@@ -44,8 +44,8 @@ class AdaptationDataset(FolderDataset):
         self._strengthen = Compose(strong_pipeline) if strong_pipeline else None
 
         own, other = self.manifest.imagery, target.imagery
-        self._gain = np.float32(other.std) / np.float32(own.std)
-        self._offset = np.float32(other.mean) - self._gain * np.float32(own.mean)
+        self._gain = np.divide(other.std, own.std).astype(np.float32)
+        self._offset = (other.mean - self._gain * own.mean).astype(np.float32)
         self.pixel_size = other.pixel_size
         zoom = own.pixel_size / other.pixel_size if own.pixel_size and other.pixel_size else 1
         # After the image and its mask are loaded, and before they are augmented.

@@ -55,7 +55,9 @@ class RoadMetric(BaseMetric):
                         [(line & other).sum(), line.sum()]
                         for line, other in zip(lines, (predicted, true), strict=True)
                     ],
-                    "PathScore": [_path_scores(*lines[::order], self.snap) for order in (1, -1)],
+                    "PathScore": [
+                        _path_scores(own, other, self.snap) for own, other in (lines, lines[::-1])
+                    ],
                 }
             )
 

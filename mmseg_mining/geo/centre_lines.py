@@ -171,7 +171,7 @@ def with_whole_junctions(lines: np.ndarray) -> np.ndarray:
         junctions[next(iter(nodes))]: np.mean([*nodes], axis=0) for nodes in junctions.subsets()
     }
     moved = []
-    for index in np.flatnonzero(~is_inner):
+    for index in np.flatnonzero(~is_inner).tolist():
         points = vertices(lines[index])
         points[[0, -1], :2] = [centres[junctions[node]] for node in ends[index]]
         moved.append(shapely.LineString(points))

@@ -60,7 +60,7 @@ class RoadChecks:
         return ndimage.distance_transform_edt(~cores) <= 1.5 * radius + 2
 
     def _acute_branches(self, road: np.ndarray) -> np.ndarray:
-        grid = Grid(*road.shape, Affine.identity(), None)
+        grid = Grid(road.shape[0], road.shape[1], Affine.identity(), None)
         lines = without_spurs(trace_lines(lambda window: road[window.toslices()], grid), 0)
         ends, degree = ends_of(lines)
         leaving = defaultdict(list)

@@ -14,7 +14,7 @@ def dwt(x: Tensor, wavelet: str = "haar") -> tuple[Tensor, Tensor]:
     # ptwt takes no half precision, and autocast would hand it some.
     with torch.autocast(x.device.type, enabled=False):
         even = F.pad(x.float(), (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), mode="replicate")
-        bands = ptwt.wavedec2(even.contiguous(), wavelet, level=1, mode="constant")
+        bands: tuple = ptwt.wavedec2(even.contiguous(), wavelet, level=1, mode="constant")
     return bands[0].to(x.dtype), torch.stack(tuple(bands[1]), dim=1).to(x.dtype)
 
 

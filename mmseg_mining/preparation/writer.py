@@ -86,7 +86,7 @@ class DatasetWriter:
         names = names or {path: path.absolute().relative_to(common) for path in paths}
         pixel_size = first.pixel_size or self.pixel_size
         image = _Layer(first.path, first.bands)
-        aux = first.aux and _Layer(first.aux.path, first.aux.bands, first.aux.as_relief)
+        aux = _Layer(first.aux.path, first.aux.bands, first.aux.as_relief) if first.aux else None
         with staged_folder(out) as root, bounded_cache():
             for folder, split in product(("img_dir", "ann_dir"), SPLITS):
                 (root / folder / split).mkdir(parents=True)

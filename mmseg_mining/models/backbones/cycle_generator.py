@@ -59,7 +59,7 @@ def reflecting_conv(in_channels: int, out_channels: int, size: int, stride: int 
     return nn.Conv2d(in_channels, out_channels, size, stride, size // 2, padding_mode="reflect")
 
 
-def _cir(conv: nn.Module) -> nn.Sequential:
+def _cir(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
     """Eq. 1. A group for each channel is instance norm, and keeps the memory format."""
     return nn.Sequential(conv, nn.GroupNorm(conv.out_channels, conv.out_channels), nn.ReLU())
 

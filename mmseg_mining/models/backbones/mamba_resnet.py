@@ -1,6 +1,7 @@
 """MPLNet's student backbone."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import timm
 from mmengine.model import BaseModule
@@ -36,10 +37,10 @@ class MambaResNet(BaseModule):
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
-        net = timm.create_model(model_name, pretrained=pretrained, in_chans=in_channels)
-        if not isinstance(net, timm.models.ResNet):
+        net: Any = timm.create_model(model_name, pretrained=pretrained, in_chans=in_channels)
+        if type(net) is not timm.models.ResNet:
             raise ValueError(f"MambaResNet needs one of timm's ResNets, not {model_name}")
-        self.out_channels = [level["num_chs"] for level in net.feature_info]
+        self.out_channels: list[int] = [level["num_chs"] for level in net.feature_info]
         self.levels = nn.ModuleList(
             [
                 nn.Sequential(net.conv1, net.bn1, net.act1),

@@ -100,5 +100,7 @@ class MPLNetDistiller(EncoderDecoder):
         """Over every pixel that has both modalities, labelled or not."""
         student, teacher = ((p.float() / self.tau).log_softmax(1) for p in (p_s, p_t))
         kl = F.kl_div(student, teacher, reduction="none", log_target=True).sum(1, keepdim=True)
-        weights = F.adaptive_avg_pool2d(raw.isfinite().all(1, keepdim=True).float(), kl.shape[2:])
+        weights = F.adaptive_avg_pool2d(
+            raw.isfinite().all(1, keepdim=True).float(), (kl.shape[2], kl.shape[3])
+        )
         return self.tau**2 * (kl * weights).sum() / weights.sum().clamp(min=1)

@@ -96,7 +96,7 @@ class OMRoadNet(Adapter):
         fake_y, fake_x = self._as_mask(self.decode_head(x_features)), self._f(y)
         cycled_x, cycled_y = self._f(fake_y), self._g(fake_x)
         self.discriminators.requires_grad_(False)
-        losses = {
+        losses: dict[str, Any] = {
             "adversarial": sum(
                 self._gan_loss(d(fake), True)
                 for d, fake in zip(self.discriminators, (fake_x, fake_y), strict=True)
