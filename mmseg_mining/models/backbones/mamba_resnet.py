@@ -38,7 +38,7 @@ class MambaResNet(BaseModule):
     ) -> None:
         super().__init__(init_cfg)
         net: Any = timm.create_model(model_name, pretrained=pretrained, in_chans=in_channels)
-        if type(net) is not timm.models.ResNet:
+        if not hasattr(net, "layer4") or not hasattr(net, "act1"):
             raise ValueError(f"MambaResNet needs one of timm's ResNets, not {model_name}")
         self.out_channels: list[int] = [level["num_chs"] for level in net.feature_info]
         self.levels = nn.ModuleList(
