@@ -13,13 +13,13 @@ model = dict(
 custom_hooks = [dict(type="AdaptationHook", interval=100), dict(type="PseudoLabelHook", crops=32)]
 
 geometry = [
-    dict(type="RandomZoom", ratio_range=(0.7, 1.4)),
     dict(type="RandomCrop", crop_size=(96, 96)),
     dict(type="RandomDihedral"),
 ]
 train_pipeline = [
     dict(type="LoadRaster"),
     dict(type="LoadAnnotations"),
+    dict(type="RandomZoom", ratio_range=(0.8, 2.5)),  # the target's roads may be much wider
     *geometry,
     dict(type="RandomWarp"),
     dict(type="RoadDropout"),

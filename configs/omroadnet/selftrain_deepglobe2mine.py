@@ -28,13 +28,13 @@ custom_hooks = [dict(type="AdaptationHook", checks=dict())]
 
 colours = dict(type="RandomRadiometry", brightness=0.3, contrast=0.8, saturation=1.0, band_gain=0.1)
 geometry = [
-    dict(type="RandomZoom", ratio_range=(0.7, 1.4)),
     dict(type="RandomCrop", crop_size=(512, 512)),
     dict(type="RandomDihedral"),
 ]
 train_pipeline = [
     dict(type="LoadRaster"),
     dict(type="LoadAnnotations"),
+    dict(type="RandomZoom", ratio_range=(0.8, 2.5)),  # the target's roads may be much wider
     *geometry,
     dict(colours, invert=0.5),
     dict(type="PackSegInputs"),

@@ -23,6 +23,7 @@ TRAINING_PARTS = (
     "logit_prompt",
     "teacher",
     "class_shares",
+    "class_shifts",
     "mask_to_image",
     "discriminators",
     "domain_classifier",

@@ -22,32 +22,33 @@ class SelfTrainer(Adapter):
     Args:
         momentum: How much of its weights the teacher keeps at each step.
         confident: A pseudo-label's weight rises from 0 at even odds to 1 at this probability.
-        balance: How far, from 0 to 1, the teacher's class shares are pulled to the source's.
-            A model on new ground under-predicts rare classes, and would teach itself to go on.
         target_weight: Weight of the loss on the mixed images.
         **kwargs: As for `Adapter`.
 
     Attributes:
         refine: Maps (B, H, W) pseudo-labels to checked ones. `AdaptationHook` sets it for roads.
+        balances: Whether the teacher's logits are shifted until its class shares are the source's.
+            On new ground a model misses thin classes, and would teach itself to miss more.
+            `AdaptationHook` sets it for roads; mines cover too different a share of each region.
     """
 
     class_shares: Tensor
+    class_shifts: Tensor
 
     def __init__(
         self,
         momentum: float = 0.99,
         confident: float = 0.9,
-        balance: float = 0.5,
         target_weight: float = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.teacher = copy.deepcopy(self).requires_grad_(False)
         self.momentum, self.confident = momentum, confident
-        self.balance, self.target_weight = balance, target_weight
+        self.target_weight, self.balances = target_weight, False
         self.refine: Callable[[Tensor], Tensor] | None = None
-        # Running sums, for the source's labels and the teacher's predictions.
-        self.register_buffer("class_shares", torch.zeros(2, self.num_classes))
+        self.register_buffer("class_shares", torch.zeros(self.num_classes))  # the source's, running
+        self.register_buffer("class_shifts", torch.zeros(self.num_classes))
 
     def loss(self, inputs: Tensor, data_samples: SampleList) -> dict[str, Tensor]:
         labels = labels_of(data_samples)
@@ -87,15 +88,16 @@ class SelfTrainer(Adapter):
         self, images: Tensor, valid: Tensor, source_labels: Tensor
     ) -> tuple[Tensor, Tensor]:
         metas = [{"img_shape": images.shape[2:]}] * len(images)
-        chances = self.teacher.eval().encode_decode(images, metas).float().softmax(1)
-        counts = source_labels.flatten().bincount(minlength=IGNORE)[: self.num_classes]
-        seen = torch.stack([counts, (chances * valid[:, None]).sum((0, 2, 3))])
-        self.class_shares.mul_(0.99).add_(seen / valid.numel())
-        wanted, found = (
-            self.class_shares / self.class_shares.sum(1, keepdim=True).clamp(min=1e-9) + 1e-4
+        logits = self.teacher.eval().encode_decode(images, metas).float()
+        confidence, pseudo = (logits + self.class_shifts[:, None, None]).softmax(1).max(1)
+        source, found = (
+            ids.bincount(minlength=IGNORE)[: self.num_classes] / ids.numel()
+            for ids in (source_labels.flatten(), pseudo[valid])
         )
-        chances *= ((wanted / found) ** self.balance)[:, None, None]
-        confidence, pseudo = (chances / chances.sum(1, keepdim=True)).max(1)
+        self.class_shares.lerp_(source, 0.02 if self.class_shares.any() else 1)
+        if self.balances and valid.any():
+            wanted = self.class_shares / self.class_shares.sum()
+            self.class_shifts += 0.1 * ((wanted - found) / (wanted + 1e-3)).clamp(-3, 1)
         pseudo = self.refine(pseudo) if self.refine else pseudo
         weights = ((confidence - 0.5) / (self.confident - 0.5)).clamp(0, 1)
         return pseudo.masked_fill(~valid, IGNORE), weights
