@@ -1,77 +1,63 @@
-"""Parameters, FLOPs and CPU latency of the inference networks of some configs.
+"""Parameters, FLOPs and speed of some configs' networks, with random weights.
 
-The networks take turns, so that they share any drift of the machine. Ratios are to the first.
-A multiply-add is two FLOPs. Convolutions, matrix products and the scan are counted.
+All are channels last, and share the same threads. Ratios are of time, to the first config's.
 
-    python benchmarks/model_cost.py CONFIG... [--size 256] [--batch 1]
+    python benchmarks/model_cost.py CONFIG... [--size 256] [--batch 1] [--train] [--device cuda]
 """
 
 import argparse
-import time
-from statistics import median
-from typing import Any
+from functools import partial
 
 import torch
 from mmengine import ConfigDict, init_default_scope
 from mmengine.model import revert_sync_batchnorm
 from mmseg.registry import MODELS
+from timing import take_turns
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from mmseg_mining.apis import load_config
 from mmseg_mining.engine.networks import inference_config
-from mmseg_mining.models.layers import CrossScan
-
-# For each state and step: dt A, its exponential, and three multiply-adds less one add.
-SCAN_FLOPS = 7
-ROUNDS = 30
+from mmseg_mining.evaluation.cost import count_flops, count_parameters
 
 
-def count_flops(model: nn.Module, inputs: Tensor) -> int:
-    scans = []
-
-    def count_scan(scan: Any, _: Any, output: Tensor) -> None:
-        scans.append(SCAN_FLOPS * output.numel() * len(scan.A_log) // len(scan.D))
-
-    hooks = [
-        m.register_forward_hook(count_scan) for m in model.modules() if isinstance(m, CrossScan)
-    ]
-    with FlopCounterMode(display=False) as counter:
-        model(inputs)
-    for hook in hooks:
-        hook.remove()
-    return counter.get_total_flops() + sum(scans)
+def training_step(model: nn.Module, inputs: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    logits = model(inputs)
+    nn.functional.cross_entropy(logits, logits.detach().argmin(1)).backward()
+    optimizer.step()
+    optimizer.zero_grad()
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("configs", nargs="+")
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--train", action="store_true", help="time a step of AdamW")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=20)
     args = parser.parse_args()
     init_default_scope("mmseg")
-    cases = {}
+    cases, sizes = {}, {}
     for name in args.configs:
         model = MODELS.build(ConfigDict(inference_config(load_config(name).model)))
-        inputs = torch.randn(
-            args.batch, 3 + getattr(model.backbone, "aux_channels", 0), args.size, args.size
+        bands = 3 + getattr(model.backbone, "aux_channels", 0)
+        model, inputs = (
+            x.to(args.device).to(memory_format=torch.channels_last)
+            for x in (
+                revert_sync_batchnorm(model).eval(),
+                torch.randn(args.batch, bands, args.size, args.size),
+            )
         )
-        model = revert_sync_batchnorm(model).eval().to(memory_format=torch.channels_last)
-        cases[name] = model, inputs.contiguous(memory_format=torch.channels_last)
-
-    seconds: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(ROUNDS):
-        for name, (model, inputs) in cases.items():
-            start = time.perf_counter()
-            model(inputs)
-            seconds[name].append(time.perf_counter() - start)
-    for name, (model, inputs) in cases.items():
-        latency = median(seconds[name])
+        sizes[name] = count_parameters(model) / 1e6, count_flops(model, inputs[:1]) / 1e9
+        cases[name] = partial(torch.no_grad()(model), inputs)
+        if args.train:
+            optimizer = torch.optim.AdamW(model.parameters(), 5e-5)
+            cases[name] = partial(training_step, model.train(), inputs, optimizer)
+    seconds = take_turns(cases, args.seconds)
+    for name, (parameters, flops) in sizes.items():
         print(
-            f"{name}: {sum(p.numel() for p in model.parameters()) / 1e6:.1f} M parameters, "
-            f"{count_flops(model, inputs[:1]) / 1e9:.1f} GFLOP a tile, "
-            f"{1000 * latency:.0f} ms a batch, {latency / median(seconds[args.configs[0]]):.2f}x"
+            f"{name}: {parameters:.1f} M parameters, {flops:.1f} GFLOP a tile, "
+            f"{1000 * seconds[name]:.0f} ms a batch, {seconds[name] / seconds[args.configs[0]]:.2f}x"
         )
 
 

@@ -1,8 +1,15 @@
+import os
+
 import numpy as np
 import pytest
+import torch
 
 from mmseg_mining import apis
 from tests.helpers import TINY, three_sites, tiny_mplnet
+
+# Triton reads this when it is first imported, which torch may do at any time.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +20,6 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
 
 @pytest.fixture
 def registered():
-    import torch
     from mmengine import init_default_scope
 
     import mmseg_mining.register  # noqa: F401

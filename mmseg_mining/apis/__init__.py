@@ -9,6 +9,7 @@ _MODULES = {
     "convert": "converting",
     "demo": "demonstration",
     "estimate": "estimating",
+    "export": "exporting",
     "load_config": "training",
     "load_model": "training",
     "measure": "measuring",

@@ -90,7 +90,7 @@ def predict(
     """Map and measure scenes. In a batch, a bad scene is listed in `failures`; alone, it raises.
 
     Args:
-        model: A model file.
+        model: A model file, or its ONNX export.
         scenes: Raster files, VRT mosaics, or folders of them.
         out: Each scene gets a folder in here. A batch's combined results go in here itself.
         bands: The scenes' band numbers, in the model's order. By default they are matched.

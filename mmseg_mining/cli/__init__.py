@@ -38,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
         map_commands.add_roads,
         map_commands.add_sample,
         map_commands.add_estimate,
+        model_commands.add_export,
     ):
         add_command(commands)
     return parser

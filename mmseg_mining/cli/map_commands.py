@@ -23,7 +23,7 @@ def add_predict(commands: Commands) -> None:
         commands, "predict", "Map scenes, and measure the maps.", map_output.print_prediction
     )
     commands.choices["predict"].set_defaults(on_scene=map_output.print_scene)
-    add("model", metavar="MODEL", help="a model.safetensors")
+    add("model", metavar="MODEL", help="a model.safetensors, or its ONNX export")
     add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics or folders")
     add("--out", required=True, metavar="DIR", help="each scene gets a folder in here")
     add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")

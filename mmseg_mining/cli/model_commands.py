@@ -4,9 +4,18 @@ import argparse
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mmseg_mining.cli.arguments import Commands, ConfigOptions, add_command, whole_number
+from mmseg_mining.cli.arguments import (
+    Commands,
+    ConfigOptions,
+    add_command,
+    positive_integer,
+    whole_number,
+)
+
+if TYPE_CHECKING:
+    from mmseg_mining.apis.exporting import Export
 
 
 def add_demo(commands: Commands) -> None:
@@ -42,6 +51,14 @@ def add_test(commands: Commands) -> None:
     add("--wait-time", type=float, metavar="S", help="for so long each (default: 2)")
 
 
+def add_export(commands: Commands) -> None:
+    add = add_command(commands, "export", "Write a model as ONNX, and check it.", _print_export)
+    add("model", metavar="MODEL", help="a model.safetensors")
+    add("--out", metavar="FILE.onnx", help="default: beside the model")
+    add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
+    add("--overwrite", action="store_true", help="replace the file")
+
+
 def _add_run_options(add: Callable[..., Any]) -> None:
     add("config", metavar="CONFIG", help="a file, or a shipped config's name such as swdf_quick")
     add("--data", metavar="DATASET", help="a dataset folder, in place of the config's data")
@@ -57,6 +74,10 @@ def _print_report(path: Path) -> None:
 
 def _print_model_file(path: Path) -> None:
     print(f"Model file: {path}" if path.exists() else f"Checkpoints: {path.parent}")
+
+
+def _print_export(export: "Export") -> None:
+    print(f"{export.path}: within {export.difference:.1g} of the model's probabilities")
 
 
 def _print_scores(metrics: Mapping[str, float]) -> None:

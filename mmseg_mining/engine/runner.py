@@ -30,7 +30,8 @@ from mmseg_mining.engine.pretrained import (
 from mmseg_mining.engine.work_dir import checkpoints, protect_existing_run, run_files
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
-from mmseg_mining.models.layers import allow_batch_of_one
+from mmseg_mining.models.layers import CrossScan, allow_batch_of_one
+from mmseg_mining.ops.scan_backends import backend_for
 
 ALWAYS_ON_HOOKS = ("FiniteLossHook", "ProgressHook", "SharedBuffersHook", "ModelFileHook")
 _RUN_NUMBERS = count(1)
@@ -105,6 +106,8 @@ class MiningRunner(Runner):
         else:
             model = super().wrap_model(model_wrapper_cfg, model)
         allow_batch_of_one(model)
+        if scans := [module for module in model.modules() if isinstance(module, CrossScan)]:
+            self.logger.info(f"Selective scan: {backend_for(scans[0].D.device)}")
         return model
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:

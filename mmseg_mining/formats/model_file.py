@@ -43,7 +43,13 @@ class ModelCard:
     def read(cls, path: Path) -> "ModelCard":
         try:
             with safe_open(path, "numpy") as file:
-                metadata = file.metadata() or {}
+                return cls.parse(path, file.metadata() or {})
+        except (OSError, SafetensorError) as error:
+            raise _unreadable(path, error) from error
+
+    @classmethod
+    def parse(cls, path: Path, metadata: Mapping[str, str]) -> "ModelCard":
+        try:
             version = json.loads(metadata.get("format_version", "null"))
             require_version(path, version, FORMAT_VERSION, "a model file")
             content = {key: json.loads(text) for key, text in metadata.items()}
@@ -52,12 +58,13 @@ class ModelCard:
             return cls(
                 imagery=Imagery.from_dict(content), aux=aux, **{key: content[key] for key in own}
             )
-        except (OSError, SafetensorError, KeyError, ValueError) as error:
-            raise InputError(
-                path,
-                f"cannot be read as a model file ({error}).",
-                f"Give the {MODEL_FILE} that training wrote into its work folder.",
-            ) from error
+        except (KeyError, TypeError, ValueError) as error:
+            raise _unreadable(path, error) from error
+
+    def metadata(self) -> dict[str, str]:
+        content = asdict(self)
+        content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
+        return {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
 
     def require_fit(self, path: Path, manifest: Manifest) -> None:
         """Stop unless the dataset has this model's classes and its kind of imagery."""
@@ -81,8 +88,13 @@ class ModelCard:
 
 
 def write_model_file(path: Path, weights: Mapping[str, np.ndarray], card: ModelCard) -> None:
-    content = asdict(card)
-    content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
-    metadata = {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
     with staged_file(path) as stage:
-        stage.write_bytes(save(dict(weights), metadata))
+        stage.write_bytes(save(dict(weights), card.metadata()))
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        path,
+        f"cannot be read as a model file ({error}).",
+        f"Give the {MODEL_FILE} that training wrote into its work folder.",
+    )

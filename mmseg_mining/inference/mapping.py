@@ -53,6 +53,12 @@ class Mapper:
                 "is not used by this model." if self.aux else "is missing: the model is a teacher.",
                 "Leave it out." if self.aux else "Give its second modality, or use its student.",
             )
+        if self.network.has_fixed_window and self.window not in (None, self.network.card.window):
+            raise InputError(
+                f"--window {self.window}",
+                f"does not fit a model that was exported for {self.network.card.window} pixels.",
+                "Leave it out, or export again with that --window.",
+            )
         if self.overlap is not None and not 0 <= self.overlap < self.window_size:
             raise InputError(
                 f"--overlap {self.overlap}",

@@ -2,12 +2,13 @@
 
 from mmseg_mining.models.backbones import CycleGenerator, MambaResNet, TwoStreamResNet
 from mmseg_mining.models.data_preprocessor import RasterPreprocessor
-from mmseg_mining.models.decode_heads import GeneratorHead, MPLNetHead, SWDFHead
+from mmseg_mining.models.decode_heads import FastUPerHead, GeneratorHead, MPLNetHead, SWDFHead
 from mmseg_mining.models.necks import SWDFNeck
 from mmseg_mining.models.segmentors import MPLNetDistiller, OMRoadNet, SelfTrainer
 
 __all__ = [
     "CycleGenerator",
+    "FastUPerHead",
     "GeneratorHead",
     "MPLNetDistiller",
     "MPLNetHead",

@@ -1,4 +1,4 @@
-"""Mamba's selective scan, and the choice of the back end that runs it.
+"""Mamba's selective scan.
 
     h_t = exp(dt_t A) h_(t-1) + dt_t B_t u_t        y_t = C_t . h_t
 
@@ -6,16 +6,16 @@ The state is float32 whatever the input, or float64 for float64 input.
 """
 
 import math
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmseg_mining.ops import scan_cpu, scan_portable
+from mmseg_mining.ops.exporting import is_exporting
+from mmseg_mining.ops.scan_backends import backend_for, scan_by
 
-Backend = Literal["cpu", "portable"]
-BACKENDS = {"cpu": scan_cpu.scan, "portable": scan_portable.scan}
+# The kernels keep their states on the stack or in registers.
+MOST_FUSED_STATES = 256
 
 
 def selective_scan(
@@ -29,7 +29,7 @@ def selective_scan(
     delta_bias: Tensor | None = None,
     delta_softplus: bool = False,
     *,
-    backend: Backend | None = None,
+    backend: str | None = None,
 ) -> Tensor:
     """The selective scan, with the shapes and meaning of mamba-ssm's `selective_scan_fn`.
 
@@ -43,7 +43,7 @@ def selective_scan(
         z: Gate, (batch, dim, L). The output is multiplied by SiLU(z).
         delta_bias: Added to delta, (dim).
         delta_softplus: Whether delta, with its bias, passes through softplus.
-        backend: By default the fused kernel on the CPU, and the portable path elsewhere.
+        backend: 'cpu', 'triton', 'mamba' or 'portable'. By default the fastest that works.
 
     Returns:
         (batch, dim, L), in the type of `u`.
@@ -54,26 +54,23 @@ def selective_scan(
     groups = math.lcm(B.shape[1], C.shape[1])
     B, C = (w.repeat_interleave(groups // w.shape[1], 1).permute(0, 3, 1, 2) for w in (B, C))
 
-    dtype = _state_dtype(u)
-    x, dt = u.to(dtype), delta.to(dtype)
-    if delta_bias is not None:
-        dt = dt + delta_bias[:, None]
-    if delta_softplus:
-        dt = F.softplus(dt)
+    dtype = torch.promote_types(u.dtype, torch.float32)
+    dt = delta if delta_bias is None else delta.to(dtype) + delta_bias[:, None]
 
     grouped = (batch, length, groups, dim // groups)
     y = scan_routes(
-        x.mT.reshape(grouped),
+        u.mT.reshape(grouped),
         dt.mT.reshape(grouped),
         A.unflatten(0, (groups, -1)),
         B,
         C,
         torch.arange(length, device=u.device).expand(groups, length),
+        delta_softplus,
         backend=backend,
     )
     y = y.flatten(2).mT
     if D is not None:
-        y = y + D[:, None] * x
+        y = y + D[:, None] * u.to(dtype)
     if z is not None:
         y = y * F.silu(z.to(dtype))
     return y.to(u.dtype)
@@ -86,8 +83,9 @@ def scan_routes(
     B: Tensor,
     C: Tensor,
     routes: Tensor,
+    dt_softplus: bool = False,
     *,
-    backend: Backend | None = None,
+    backend: str | None = None,
 ) -> Tensor:
     """Scan L positions along G routes. All tensors stay in position order, channels last.
 
@@ -98,22 +96,15 @@ def scan_routes(
         B: Input weights, (batch, L, G, N).
         C: Output weights, (batch, L, G, N).
         routes: For each route, the positions in the order it visits them, (G, L).
+        dt_softplus: Whether dt passes through softplus first.
         backend: As for `selective_scan`.
 
     Returns:
         (batch, L, G, dim), in the type of the state.
     """
-    dtype = _state_dtype(u)
-    fits_kernel = u.device.type == "cpu" and dtype == torch.float32
-    backend = backend or ("cpu" if fits_kernel else "portable")
-    if backend == "cpu" and not fits_kernel:
-        raise ValueError(f"the 'cpu' back end cannot scan {u.dtype} on {u.device}")
-    u, dt, A, B, C = (tensor.to(dtype) for tensor in (u, dt, A, B, C))
-    return BACKENDS[backend](u, dt, A, B, C, routes)
-
-
-def _state_dtype(u: Tensor) -> torch.dtype:
-    return torch.promote_types(u.dtype, torch.float32)
+    if u.dtype == torch.float64 or A.shape[2] > MOST_FUSED_STATES or is_exporting():
+        backend = "portable"
+    return scan_by(backend or backend_for(u.device).name)(u, dt, A, B, C, routes, dt_softplus)
 
 
 def _check_shapes(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> None:

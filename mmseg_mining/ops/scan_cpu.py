@@ -1,48 +1,62 @@
 """The selective scan as a fused CPU kernel. numba compiles it on first use and caches it.
 
-A job is one route of one sample, for LANES channels. Its state stays in the L1 cache, and the
-innermost loops run over channels, so they become vector instructions. The forward pass keeps the
-state at every CHUNK-th step; the backward pass recomputes the rest, a chunk at a time.
+A job is one route of one sample, for a block of channels. Its states stay in the L1 cache, and
+what its route will visit is prefetched. The forward pass keeps the states at the start of each
+chunk of steps, and the backward pass recomputes the rest.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from llvmlite import ir
-from numba.extending import intrinsic
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-LANES = 64
-CHUNK = 32
+from mmseg_mining.ops.simd import (
+    LANES,
+    LOG2_E,
+    exp2,
+    load,
+    prefetch,
+    softplus,
+    splat,
+    store,
+    total,
+    zero_vectors,
+)
 
-f32 = np.float32
-# Sums may be reordered, to vectorise. Full fast-math would also let NaN go unnoticed.
-_OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz"},
-}
+VECTORS = 4
+BLOCK = VECTORS * LANES
+CHUNK = 16
+
+Arrays = tuple[np.ndarray, ...]
+_helper: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
 
 
-def scan(u: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, routes: Tensor) -> Tensor:
+def scan(
+    u: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, routes: Tensor, dt_softplus: bool
+) -> Tensor:
     """See `scan_routes`."""
-    tensors = [tensor.contiguous() for tensor in (u, dt, A.mT, B, C, routes)]
+    if u.device.type != "cpu":
+        raise ValueError(f"the 'cpu' back end cannot scan on {u.device}")
+    tensors = [tensor.float().contiguous() for tensor in (u, dt, A.mT, B, C)]
     keep_states = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    return _Scan.apply(keep_states, *tensors)
+    return _Scan.apply(keep_states, dt_softplus, *tensors, routes.contiguous())
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, keep_states: bool, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, keep_states: bool, dt_softplus: bool, *inputs: Tensor) -> Tensor:
         _, dt, A, *_ = inputs
         batch, length, groups, dim = dt.shape
-        jobs = batch * groups * -(-dim // LANES)
-        states = dt.new_empty(jobs, -(-length // CHUNK) if keep_states else 0, A.shape[1], LANES)
+        jobs, chunks = batch * groups * -(-dim // BLOCK), -(-length // CHUNK)
+        states = dt.new_empty(jobs, chunks * keep_states, A.shape[1], min(dim, BLOCK))
         y = torch.empty_like(dt)
-        _launch(_forward, *inputs, states, y)
+        _launch(_forward, dt_softplus, *inputs, states, y)
+        ctx.dt_softplus = dt_softplus
         ctx.save_for_backward(*inputs, states)
         return y
 
@@ -51,174 +65,159 @@ class _Scan(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         u, dt, A, B, *_ = saved
-        blocks = -(-dt.shape[-1] // LANES)
         # Jobs that share a gradient write separate copies of it, which are summed here.
         du, ddt = torch.empty_like(dt), torch.empty_like(dt)
         dA = A.new_empty(len(dt), *A.shape)
-        dB, dC = B.new_empty(2, blocks, *B.shape)
-        _launch(_backward, *saved, dy.contiguous(), du, ddt, dA, dB, dC)
-        return None, du.sum_to_size(u.shape), ddt, dA.sum(0), dB.sum(0), dC.sum(0), None
+        dB, dC = B.new_empty(2, -(-dt.shape[-1] // BLOCK), *B.shape)
+        _launch(_backward, ctx.dt_softplus, *saved, dy.contiguous(), du, ddt, dA, dB, dC)
+        return None, None, du.sum_to_size(u.shape), ddt, dA.sum(0), dB.sum(0), dC.sum(0), None
 
 
-def _launch(kernel: Any, *tensors: Tensor) -> None:
+def _launch(kernel: Any, dt_softplus: bool, *tensors: Tensor) -> None:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     # Both share one OpenMP pool, which numba widens to every core when it first starts.
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
-    kernel(*(tensor.detach().numpy() for tensor in tensors))
+    kernel(dt_softplus, *(tensor.detach().numpy() for tensor in tensors))
 
 
-def _define_exp2(typing_context: Any, x: Any) -> Any:
-    """2**x within 3e-7, in instructions that vectorise: libm's call would not."""
-    # A minimax fit to (2**f - 1) / f on [-0.5, 0.5], highest power first.
-    coefficients = (1.3264727e-3, 9.6715129e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1, 1.0)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        real, integer = ir.FloatType(), ir.IntType(32)
-        (power,) = arguments
-        for beyond, limit in (("<", real(-127.0)), (">", real(128.0))):
-            power = builder.select(builder.fcmp_ordered(beyond, power, limit), limit, power)
-        # Adding 1.5 * 2**23 rounds to a whole number and leaves it in the low bits; 127 is the
-        # exponent's bias. Flags on these instructions keep fast-math from cancelling the two.
-        shift, exact = real(1.5 * 2**23 + 127), ("contract",)
-        shifted = builder.fadd(power, shift, flags=exact)
-        fraction = builder.fsub(power, builder.fsub(shifted, shift, flags=exact), flags=exact)
-        scale = builder.bitcast(builder.shl(builder.bitcast(shifted, integer), integer(23)), real)
-        value = real(coefficients[0])
-        for coefficient in coefficients[1:]:
-            product = builder.fmul(value, fraction, flags=exact)
-            value = builder.fadd(product, real(coefficient), flags=exact)
-        return builder.fmul(value, scale, flags=exact)
-
-    return numba.float32(numba.float32), generate
+def _kernel(function: Callable) -> Any:
+    kernel: Any = numba.njit(parallel=True)(function)
+    # From a read-only install numba caches in the user's home, and objects if that is so too.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return kernel
 
 
-_exp2: Any = intrinsic(_define_exp2)
+@_kernel
+def _forward(dt_softplus: bool, *arrays: np.ndarray) -> None:
+    u, dt, A, B, C, routes, states, y = arrays
+    for job in numba.prange(len(states)):
+        _forward_job(np.int64(job), dt_softplus, (u, dt, A, B, C, routes, states, y))
 
 
-@numba.njit(**_OPTIONS)
+@_kernel
+def _backward(dt_softplus: bool, *arrays: np.ndarray) -> None:
+    u, dt, A, B, C, routes, states, dy, du, ddt, dA, dB, dC = arrays
+    for job in numba.prange(len(states)):
+        inputs = u, dt, A, B, C, routes, states, dy
+        _backward_job(np.int64(job), dt_softplus, inputs, (du, ddt, dA, dB, dC))
+
+
+@_helper
 def _locate(job: int, dt: np.ndarray) -> tuple[int, int, int, int]:
-    """The sample, route, first channel and channel count of a job."""
+    """The sample, route, first channel and number of vectors of a job."""
     _, _, groups, dim = dt.shape
-    blocks = -(-dim // LANES)
-    first = job % blocks * LANES
-    return job // blocks // groups, job // blocks % groups, first, min(LANES, dim - first)
+    blocks = -(-dim // BLOCK)
+    first = job % blocks * BLOCK
+    vectors = min(VECTORS, -(-(dim - first) // LANES))
+    return job // blocks // groups, job // blocks % groups, first, vectors
 
 
-@numba.njit(**_OPTIONS)
-def _rates_in_base_two(A: np.ndarray, first: int, width: int) -> np.ndarray:
-    rates = np.zeros((len(A), LANES), f32)
+@_helper
+def _rates_in_base_two(A: np.ndarray, first: int, vectors: int, rates: Any) -> None:
     for n in range(len(A)):
-        for c in range(width):
-            rates[n, c] = A[n, first + c] * f32(np.log2(np.e))
-    return rates
+        for v in range(vectors):
+            rates[n * VECTORS + v] = load(A, (n, first + v * LANES)) * splat(LOG2_E)
 
 
-@numba.njit(parallel=True, **_OPTIONS)
-def _forward(
-    u: np.ndarray,
-    dt: np.ndarray,
-    A: np.ndarray,
-    B: np.ndarray,
-    C: np.ndarray,
-    routes: np.ndarray,
-    states: np.ndarray,
-    y: np.ndarray,
-) -> None:
-    for job in numba.prange(len(states)):
-        b, g, first, width = _locate(np.int64(job), dt)
-        rates = _rates_in_base_two(A[g], first, width)
-        h = np.zeros(rates.shape, f32)
-        step, drive, out = np.zeros(LANES, f32), np.zeros(LANES, f32), np.zeros(LANES, f32)
-        for t in range(routes.shape[1]):
+@_helper
+def _forward_job(job: int, dt_softplus: bool, arrays: Arrays) -> None:
+    u, dt, A, B, C, routes, states, y = arrays
+    b, g, first, vectors = _locate(job, dt)
+    N, length, g_u = A.shape[1], routes.shape[1], g % u.shape[2]
+    rates, h = zero_vectors(N * VECTORS), zero_vectors(N * VECTORS)
+    _rates_in_base_two(A[g], first, vectors, rates)
+    for t in range(length):
+        p, ahead = routes[g, t], routes[g, min(t + CHUNK, length - 1)]
+        B_t, C_t = B[b, p, g], C[b, p, g]
+        prefetch(B, (b, ahead, g, 0))
+        prefetch(C, (b, ahead, g, 0))
+        for v in range(vectors):
+            c = first + v * LANES
+            prefetch(u, (b, ahead, g_u, c))
+            prefetch(dt, (b, ahead, g, c))
+            prefetch(y, (b, ahead, g, c))
             if t % CHUNK == 0 and states.shape[1]:
-                for n in range(len(h)):
-                    for c in range(LANES):
-                        states[job, t // CHUNK, n, c] = h[n, c]
-            p = routes[g, t]
-            u_t, dt_t = u[b, p, g % u.shape[2], first:], dt[b, p, g, first:]
-            for c in range(width):
-                step[c], drive[c], out[c] = dt_t[c], dt_t[c] * u_t[c], 0
-            for n in range(len(h)):
-                B_tn, C_tn = B[b, p, g, n], C[b, p, g, n]
-                for c in range(LANES):
-                    state = _exp2(step[c] * rates[n, c]) * h[n, c] + drive[c] * B_tn
-                    h[n, c] = state
-                    out[c] += state * C_tn
-            y_t = y[b, p, g, first:]
-            for c in range(width):
-                y_t[c] = out[c]
-
-
-@numba.njit(parallel=True, **_OPTIONS)
-def _backward(
-    u: np.ndarray,
-    dt: np.ndarray,
-    A: np.ndarray,
-    B: np.ndarray,
-    C: np.ndarray,
-    routes: np.ndarray,
-    states: np.ndarray,
-    dy: np.ndarray,
-    du: np.ndarray,
-    ddt: np.ndarray,
-    dA: np.ndarray,
-    dB: np.ndarray,
-    dC: np.ndarray,
-) -> None:
-    N, ln2 = A.shape[1], f32(np.log(2))
-    for job in numba.prange(len(states)):
-        b, g, first, width = _locate(np.int64(job), dt)
-        rates = _rates_in_base_two(A[g], first, width)
-        h, decay = np.empty((CHUNK + 1, N, LANES), f32), np.empty((CHUNK, N, LANES), f32)
-        step, drive = np.zeros((CHUNK, LANES), f32), np.zeros((CHUNK, LANES), f32)
-        dh, drates = np.zeros((N, LANES), f32), np.zeros((N, LANES), f32)
-        dout, dstep, ddrive = np.zeros(LANES, f32), np.zeros(LANES, f32), np.zeros(LANES, f32)
-        for chunk in range(states.shape[1] - 1, -1, -1):
-            route = routes[g, chunk * CHUNK : (chunk + 1) * CHUNK]
+                for n in range(N):
+                    store(states, (job, t // CHUNK, n, v * LANES), h[n * VECTORS + v])
+            step = load(dt, (b, p, g, c))
+            if dt_softplus:
+                step = softplus(step)[0]
+            drive, out = step * load(u, (b, p, g_u, c)), splat(0)
             for n in range(N):
-                for c in range(LANES):
-                    h[0, n, c] = states[job, chunk, n, c]
+                i = n * VECTORS + v
+                h[i] = exp2(step * rates[i]) * h[i] + drive * splat(B_t[n])
+                out += h[i] * splat(C_t[n])
+            store(y, (b, p, g, c), out)
 
-            for t in range(len(route)):
-                p = route[t]
-                u_t, dt_t = u[b, p, g % u.shape[2], first:], dt[b, p, g, first:]
-                for c in range(width):
-                    step[t, c], drive[t, c] = dt_t[c], dt_t[c] * u_t[c]
-                for n in range(N):
-                    B_tn, before, after = B[b, p, g, n], h[t, n], h[t + 1, n]
-                    for c in range(LANES):
-                        kept = _exp2(step[t, c] * rates[n, c])
-                        decay[t, n, c] = kept
-                        after[c] = kept * before[c] + drive[t, c] * B_tn
 
-            for t in range(len(route) - 1, -1, -1):
-                p = route[t]
-                dy_t = dy[b, p, g, first:]
-                for c in range(width):
-                    dout[c], dstep[c], ddrive[c] = dy_t[c], 0, 0
-                for n in range(N):
-                    B_tn, C_tn, dB_tn, dC_tn = B[b, p, g, n], C[b, p, g, n], f32(0), f32(0)
-                    before, after, kept_t, drive_t = h[t, n], h[t + 1, n], decay[t, n], drive[t]
-                    step_t = step[t]
-                    for c in range(LANES):
-                        dstate = dh[n, c] + dout[c] * C_tn
-                        dC_tn += dout[c] * after[c]
-                        dB_tn += dstate * drive_t[c]
-                        ddrive[c] += dstate * B_tn
-                        dh[n, c] = dstate * kept_t[c]
-                    for c in range(LANES):
-                        dexponent = dh[n, c] * before[c]
-                        dstep[c] += dexponent * rates[n, c]
-                        drates[n, c] += dexponent * step_t[c]
-                    dB[first // LANES, b, p, g, n], dC[first // LANES, b, p, g, n] = dB_tn, dC_tn
-                u_t = u[b, p, g % u.shape[2], first:]
-                du_t, ddt_t = du[b, p, g, first:], ddt[b, p, g, first:]
-                for c in range(width):
-                    du_t[c] = ddrive[c] * step_t[c]
-                    ddt_t[c] = dstep[c] * ln2 + ddrive[c] * u_t[c]
+@_helper
+def _backward_job(job: int, dt_softplus: bool, inputs: Arrays, gradients: Arrays) -> None:
+    u, dt, A, B, C, routes, states, dy = inputs
+    du, ddt, dA, dB, dC = gradients
+    b, g, first, vectors = _locate(job, dt)
+    N, g_u, tile = A.shape[1], g % u.shape[2], VECTORS * CHUNK
+    rates, dh = zero_vectors(N * VECTORS), zero_vectors(N * VECTORS)
+    drates = zero_vectors(N * VECTORS)
+    _rates_in_base_two(A[g], first, vectors, rates)
+    # For each step of a chunk: of every vector of channels, and of the state in hand.
+    step, slope, drive = zero_vectors(tile), zero_vectors(tile), zero_vectors(tile)
+    dout, dstep, ddrive = zero_vectors(tile), zero_vectors(tile), zero_vectors(tile)
+    kept, before = zero_vectors(CHUNK), zero_vectors(CHUNK)
+    B_n, C_n = zero_vectors(CHUNK), zero_vectors(CHUNK)
+    dB_n, dC_n = zero_vectors(CHUNK), zero_vectors(CHUNK)
+
+    for chunk in range(states.shape[1] - 1, -1, -1):
+        route = routes[g, chunk * CHUNK : (chunk + 1) * CHUNK]
+        for t, p in enumerate(route):
+            ahead = routes[g, max((chunk - 1) * CHUNK + t, 0)]
+            prefetch(B, (b, ahead, g, 0))
+            prefetch(C, (b, ahead, g, 0))
+            for v in range(vectors):
+                i, c = v * CHUNK + t, first + v * LANES
+                prefetch(u, (b, ahead, g_u, c))
+                for array in (dt, dy, du, ddt):
+                    prefetch(array, (b, ahead, g, c))
+                raw = load(dt, (b, p, g, c))
+                step[i], slope[i] = softplus(raw) if dt_softplus else (raw, splat(1))
+                drive[i], dout[i] = step[i] * load(u, (b, p, g_u, c)), load(dy, (b, p, g, c))
+                dstep[i] = ddrive[i] = splat(0)
 
         for n in range(N):
-            for c in range(width):
-                dA[b, g, n, first + c] = drates[n, c]
+            for t, p in enumerate(route):
+                B_n[t], C_n[t] = splat(B[b, p, g, n]), splat(C[b, p, g, n])
+                dB_n[t] = dC_n[t] = splat(0)
+            for v in range(vectors):
+                own, state = n * VECTORS + v, load(states, (job, chunk, n, v * LANES))
+                rate, drate, dstate = rates[own], drates[own], dh[own]
+                for t in range(len(route)):
+                    i = v * CHUNK + t
+                    kept[t], before[t] = exp2(step[i] * rate), state
+                    state = kept[t] * state + drive[i] * B_n[t]
+                    dC_n[t] += dout[i] * state
+                for t in range(len(route) - 1, -1, -1):
+                    i = v * CHUNK + t
+                    dstate += dout[i] * C_n[t]
+                    dB_n[t] += dstate * drive[i]
+                    ddrive[i] += dstate * B_n[t]
+                    dstate *= kept[t]
+                    dexponent = dstate * before[t]
+                    dstep[i] += dexponent * rate
+                    drate += dexponent * step[i]
+                drates[own], dh[own] = drate, dstate
+            for t, p in enumerate(route):
+                dB[first // BLOCK, b, p, g, n] = total(dB_n[t])
+                dC[first // BLOCK, b, p, g, n] = total(dC_n[t])
+
+        for t, p in enumerate(route):
+            for v in range(vectors):
+                i, c = v * CHUNK + t, first + v * LANES
+                store(du, (b, p, g, c), ddrive[i] * step[i])
+                through_drive = ddrive[i] * load(u, (b, p, g_u, c))
+                store(ddt, (b, p, g, c), (dstep[i] * splat(1 / LOG2_E) + through_drive) * slope[i])
+
+    for n in range(N):
+        for v in range(vectors):
+            store(dA, (b, g, n, first + v * LANES), drates[n * VECTORS + v])

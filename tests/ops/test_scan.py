@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 
@@ -6,52 +8,10 @@ import torch
 import torch.nn.functional as F
 
 from mmseg_mining.ops import scan_cpu, scan_routes, selective_scan
+from tests.helpers import ROOT
+from tests.ops.reference import assert_matches_recurrence, make_inputs, recurrence
 
 BACKENDS = ["cpu", "portable"]
-
-
-def recurrence(u, delta, A, B, C, D=None, z=None, delta_bias=None, delta_softplus=False):
-    """The definition, one step at a time."""
-    batch, dim, length = u.shape
-    B, C = (w[:, None] if w.ndim == 3 else w for w in (B, C))
-    B, C = (w.repeat_interleave(dim // w.shape[1], 1) for w in (B, C))
-    dt = delta if delta_bias is None else delta + delta_bias[:, None]
-    dt = torch.log1p(dt.exp()) if delta_softplus else dt
-    h, ys = u.new_zeros(batch, dim, A.shape[1]), []
-    for t in range(length):
-        h = (dt[..., t, None] * A).exp() * h + dt[..., t, None] * B[..., t] * u[..., t, None]
-        ys.append((h * C[..., t]).sum(-1))
-    y = torch.stack(ys, -1)
-    y = y if D is None else y + D[:, None] * u
-    return y if z is None else y * z * z.sigmoid()
-
-
-def make_inputs(batch, dim, length, states, groups=((), ()), extras=True):
-    torch.manual_seed(0)
-    inputs = {
-        "u": torch.randn(batch, dim, length),
-        "delta": torch.rand(batch, dim, length) / 2,
-        "A": -2 * torch.rand(dim, states),
-        "B": torch.randn(batch, *groups[0], states, length),
-        "C": torch.randn(batch, *groups[1], states, length),
-    }
-    if extras:
-        inputs |= {"D": torch.randn(dim), "delta_bias": -3 * torch.rand(dim)}
-        inputs["z"] = torch.randn(batch, dim, length)
-    return inputs
-
-
-def assert_matches_recurrence(inputs, backend, softplus=False):
-    ours = {name: x.clone().requires_grad_() for name, x in inputs.items()}
-    exact = {name: x.double().requires_grad_() for name, x in inputs.items()}
-    y = selective_scan(**ours, delta_softplus=softplus, backend=backend)
-    expected = recurrence(**exact, delta_softplus=softplus)
-    weights = torch.randn_like(expected)
-    (y * weights).sum().backward()
-    (expected * weights).sum().backward()
-    pairs = {"y": (y, expected)} | {name: (ours[name].grad, exact[name].grad) for name in inputs}
-    for name, (found, wanted) in pairs.items():
-        assert (found - wanted).abs().max() <= 2e-5 * wanted.abs().max() + 1e-12, name
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -139,3 +99,35 @@ def test_torch_keeps_its_thread_count():
         "x = torch.ones(1, 2, 2); selective_scan(x, x, -x[0], x, x); print(torch.get_num_threads())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "1"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_softplus_is_exact_from_tiny_steps_to_large_ones(backend):
+    raw = torch.linspace(-30, 100, 2000).view(1, -1, 1).requires_grad_()
+    one = torch.ones(1, 1, 1)
+    y = selective_scan(
+        raw * 0 + 1, raw, -torch.ones(2000, 1), one, one, None, None, None, True, backend=backend
+    )
+    exact = raw.detach().double()
+    torch.testing.assert_close(y.double(), exact.exp().log1p(), rtol=3e-6, atol=0)
+    (slope,) = torch.autograd.grad(y.sum(), raw)
+    torch.testing.assert_close(slope.double(), exact.sigmoid(), rtol=3e-6, atol=0)
+
+
+@pytest.mark.parametrize("home_is_writable", [True, False])
+def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, home_is_writable):
+    # Files where the folders should be stop root too, as permissions would not.
+    package = tmp_path / "mmseg_mining"
+    shutil.copytree(ROOT / "mmseg_mining/ops", package / "ops", ignore=lambda *_: ["__pycache__"])
+    for path in ("__init__.py", "ops/__pycache__"):
+        (package / path).touch()
+    (tmp_path / "home").mkdir() if home_is_writable else (tmp_path / "home").touch()
+    program = (
+        "import torch; from mmseg_mining.ops import scan_cpu, selective_scan;"
+        "x = torch.ones(1, 1, 1); y = selective_scan(2 * x, x, -x[0], x, x);"
+        "print(y.item(), len(scan_cpu._forward.stats.cache_hits), scan_cpu.__file__)"
+    )
+    env = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
+    for hits in range(1 + home_is_writable):
+        printed = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+        assert printed.strip() == f"2.0 {hits} {package / 'ops/scan_cpu.py'}"

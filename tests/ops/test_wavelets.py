@@ -3,6 +3,7 @@ import pywt
 import torch
 
 from mmseg_mining.ops import dwt, idwt
+from mmseg_mining.ops.exporting import exporting
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
@@ -25,3 +26,15 @@ def test_mixed_precision():
     x = torch.randn(1, 2, 6, 6).bfloat16()
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(idwt(*dwt(x), (6, 6)), x, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("wavelet", ["haar", "db2", "bior2.2"])
+@pytest.mark.parametrize("size", [(1, 1), (5, 7), (8, 6)])
+def test_the_convolutions_of_export_equal_ptwt(wavelet, size):
+    x = torch.randn(2, 3, *size)
+    bands = dwt(x, wavelet)
+    others = [torch.randn_like(band) for band in bands]
+    merged = idwt(*others, size, wavelet)
+    with exporting():
+        torch.testing.assert_close(dwt(x, wavelet), bands)
+        torch.testing.assert_close(idwt(*others, size, wavelet), merged)

@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
-from mmseg.models.decode_heads import UPerHead
 from mmseg.models.utils import resize
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from mmseg_mining.models.decode_heads.fast_uper_head import FastUPerHead
 from mmseg_mining.models.layers import PMFF, allow_batch_of_one
 
 
 @MODELS.register_module()
-class SWDFHead(UPerHead):
+class SWDFHead(FastUPerHead):
     """UPer on the backbone's levels, joined by PMFF with those of `SWDFNeck(append=True)`.
 
     Args:

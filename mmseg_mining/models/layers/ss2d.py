@@ -43,13 +43,20 @@ class CrossScan(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             u = x.flatten(1, 2).to(self.D.dtype)
             dt, B, C = F.linear(u, self.x_proj).unflatten(2, (DIRECTIONS, -1)).split(self.split, 3)
-            dt = torch.einsum("blkr,kcr->blkc", dt, self.dt_proj)
-            dt = F.softplus(dt + self.dt_bias.view(DIRECTIONS, channels))
+            # One product for all four directions, whose result is laid out as the scan reads it.
+            dt = F.linear(dt.flatten(2), self._dt_weight(), self.dt_bias).unflatten(
+                2, (-1, channels)
+            )
             A = -self.A_log.exp().view(DIRECTIONS, channels, -1)
             u = u[:, :, None]
-            y = scan_routes(u, dt, A, B, C, four_routes(height, width, x.device))
+            y = scan_routes(u, dt, A, B, C, four_routes(height, width, x.device), dt_softplus=True)
             y = torch.addcmul(y, u, self.D.view(DIRECTIONS, channels))
         return y.unflatten(1, (height, width))
+
+    def _dt_weight(self) -> Tensor:
+        """The directions' matrices along the diagonal of one."""
+        own = torch.eye(DIRECTIONS, device=self.dt_proj.device)[:, None, :, None]
+        return (own * self.dt_proj[:, :, None]).flatten(2).flatten(0, 1)
 
 
 @MODELS.register_module()

@@ -1,0 +1,50 @@
+"""A 3x3 convolution over a pyramid of maps, without upsampling them first.
+
+Upsampling and convolution are both linear. So each tap's mixing of channels, which is nearly all
+of the work, can be done at a level's own resolution, and then spread by two small matrices.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def pyramid_conv(
+    levels: Sequence[Tensor], weight: Tensor, bias: Tensor | None, align_corners: bool
+) -> Tensor:
+    """Equals `conv2d(cat(levels resized bilinearly to the first), weight, bias, padding=1)`.
+
+    Args:
+        levels: Maps of (B, C_i, h_i, w_i), finest first.
+        weight: (C, sum of C_i, 3, 3).
+        bias: (C), or None.
+        align_corners: As for `interpolate`.
+    """
+    own_weight, *weights = weight.split([level.shape[1] for level in levels], dim=1)
+    result = F.conv2d(levels[0], own_weight, bias, padding=1)
+    _, channels, height, width = result.shape
+    rows, spreads = [], []
+    for level, taps in zip(levels[1:], weights, strict=True):
+        h, w = level.shape[2:]
+        across = _shifted_upsampling(w, width, align_corners, level).permute(1, 2, 0).flatten(1)
+        spreads += _shifted_upsampling(h, height, align_corners, level).unbind()
+        for row_of_taps in taps.permute(2, 3, 0, 1).flatten(1, 2):
+            mixed = F.linear(level.permute(0, 2, 3, 1), row_of_taps).reshape(-1, 3 * w, channels)
+            rows.append(_times(across, mixed).reshape(-1, h, width * channels))
+    spread = _times(torch.cat(spreads, 1), torch.cat(rows, 1))
+    return result + spread.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _times(matrix: Tensor, batch: Tensor) -> Tensor:
+    """`matrix @ batch`, which would transpose and copy the batch."""
+    return torch.bmm(matrix.expand(batch.shape[0], -1, -1), batch)
+
+
+def _shifted_upsampling(source: int, target: int, align_corners: bool, like: Tensor) -> Tensor:
+    """For each of three taps, what it reads of a line that was upsampled: (3, target, source)."""
+    impulses = torch.eye(source, dtype=like.dtype, device=like.device)[None, None]
+    matrix = F.interpolate(impulses, (target, source), mode="bilinear", align_corners=align_corners)
+    padded = F.pad(matrix[0, 0], (0, 0, 1, 1))
+    return torch.stack([padded[tap : tap + target] for tap in range(3)])
