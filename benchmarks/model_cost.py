@@ -19,6 +19,8 @@ from mmseg_mining.apis import load_config
 from mmseg_mining.engine.networks import inference_config
 from mmseg_mining.evaluation.cost import count_flops, count_parameters
 
+LAYOUT = torch.channels_last
+
 
 def training_step(model: nn.Module, inputs: Tensor, optimizer: torch.optim.Optimizer) -> None:
     logits = model(inputs)
@@ -41,13 +43,9 @@ def main() -> None:
     for name in args.configs:
         model = MODELS.build(ConfigDict(inference_config(load_config(name).model)))
         bands = 3 + getattr(model.backbone, "aux_channels", 0)
-        model, inputs = (
-            x.to(args.device).to(memory_format=torch.channels_last)
-            for x in (
-                revert_sync_batchnorm(model).eval(),
-                torch.randn(args.batch, bands, args.size, args.size),
-            )
-        )
+        model = revert_sync_batchnorm(model).eval().to(args.device, memory_format=LAYOUT)
+        inputs = torch.randn(args.batch, bands, args.size, args.size)
+        inputs = inputs.to(args.device, memory_format=LAYOUT)
         sizes[name] = count_parameters(model) / 1e6, count_flops(model, inputs[:1]) / 1e9
         cases[name] = partial(torch.no_grad()(model), inputs)
         if args.train:
@@ -55,9 +53,10 @@ def main() -> None:
             cases[name] = partial(training_step, model.train(), inputs, optimizer)
     seconds = take_turns(cases, args.seconds)
     for name, (parameters, flops) in sizes.items():
+        ratio = seconds[name] / seconds[args.configs[0]]
         print(
             f"{name}: {parameters:.1f} M parameters, {flops:.1f} GFLOP a tile, "
-            f"{1000 * seconds[name]:.0f} ms a batch, {seconds[name] / seconds[args.configs[0]]:.2f}x"
+            f"{1000 * seconds[name]:.0f} ms a batch, {ratio:.2f}x"
         )
 
 

@@ -1,6 +1,7 @@
 """Writing files and folders so that no partial one ever stands under its final name."""
 
 import glob
+import hashlib
 import json
 import os
 import shutil
@@ -19,10 +20,15 @@ PathLike = str | os.PathLike[str]
 def staged_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    for stale in path.parent.glob(f".{glob.escape(path.stem)}.partial-*{glob.escape(path.suffix)}"):
+        if stale.is_file():
+            stale.unlink()  # a killed job's
     # The suffix stays, because GDAL and Pillow choose the format by it.
     stage = path.with_name(f".{path.stem}.partial-{uuid4().hex[:8]}{path.suffix}")
     try:
         yield stage
+        with stage.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         stage.replace(path)
     finally:
         stage.unlink(missing_ok=True)
@@ -56,6 +62,10 @@ def staged_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.rename(scratch / "old")
         (scratch / "new").rename(path)
+
+
+def digest_of(settings: Any) -> str:
+    return hashlib.sha256(json.dumps(settings, default=str).encode()).hexdigest()
 
 
 def write_json(path: Path, content: Any) -> None:

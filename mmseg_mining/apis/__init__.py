@@ -6,9 +6,13 @@ from typing import Any
 # No module shares a function's name, or importing the module would hide the function.
 _MODULES = {
     "change": "changes",
+    "check": "checking",
+    "compare": "comparing",
     "convert": "converting",
     "demo": "demonstration",
+    "doctor": "diagnosing",
     "estimate": "estimating",
+    "explain": "explaining",
     "export": "exporting",
     "load_config": "training",
     "load_model": "training",

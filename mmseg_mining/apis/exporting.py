@@ -12,6 +12,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, staged_file
 from mmseg_mining.inference.network import Network, Probabilities
 from mmseg_mining.inference.onnx_file import OnnxModel, is_onnx, write_onnx
+from mmseg_mining.limits import require_window_size
 
 TOLERANCE = 1e-3
 
@@ -47,6 +48,7 @@ def export(
         raise InputError(out, "exists.", "Give another --out, or --overwrite.")
     network, card = load_model(model)
     preprocessor, window = network.data_preprocessor, window or card.window
+    require_window_size("--window", window)
     card = replace(card, window=window + -window % preprocessor.size_divisor)
     preprocessor.memory_format = torch.contiguous_format
     random, mean, std = np.random.default_rng(), preprocessor.mean, preprocessor.std

@@ -14,7 +14,7 @@ import mmseg_mining.register  # noqa: F401
 from mmseg_mining import __version__
 from mmseg_mining.apis.results import add_figures, add_roads, write_report
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
+from mmseg_mining.files import PathLike, digest_of
 from mmseg_mining.formats.result_folder import (
     ALL_FILES,
     CLASSES,
@@ -215,7 +215,7 @@ class _Job:
         ]
         if not placed:
             return None
-        digest = fingerprint([], [(r.folder.name, r.summary.get("fingerprint")) for r in results])
+        digest = digest_of([(r.folder.name, r.summary.get("fingerprint")) for r in results])
         if is_done(out, digest) and not self.overwrite:
             return read_summary(out)
         rasters = [result.folder / CLASSES for result in placed]

@@ -13,6 +13,7 @@ from mmseg_mining.geo.legend import parse_value_map
 from mmseg_mining.geo.pairing import pair_by_name
 from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, rasters_in
 from mmseg_mining.geo.vectors import Layer
+from mmseg_mining.limits import require_window_size
 from mmseg_mining.preparation.labels import Labels, MaskLabels, NoLabels, VectorLabels
 from mmseg_mining.preparation.sites import find_sites
 from mmseg_mining.preparation.sources import Source, survey_sources, with_second_modality
@@ -77,6 +78,7 @@ def prepare(
         cut_objects: Let blocks cut through labelled objects, as land-cover maps need.
         overwrite: Replace an existing dataset in `out`.
     """
+    require_window_size("--tile", tile)
     out, shares = Path(out), parse_shares(split)
     given = [Path(x) for x in ([labels] if isinstance(labels, str | os.PathLike) else labels or [])]
     paths, masks = find_rasters(images), [mask for path in given for mask in _mask_files(path)]

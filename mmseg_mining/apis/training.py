@@ -1,6 +1,6 @@
 """Training and testing, on MMEngine's Runner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,7 @@ def test(
     work_dir: PathLike | None = None,
     *,
     split: str = "test",
+    evaluator: Sequence[Mapping[str, Any]] | None = None,
     tta: bool = False,
     out: PathLike | None = None,
     show: bool = False,
@@ -101,6 +102,7 @@ def test(
         data: A dataset folder, in place of the config's own data.
         work_dir: Where the log and the scores go. By default `work_dirs/<config name>`.
         split: The split of the dataset folder to score.
+        evaluator: Metrics, as mmengine describes them, in place of the config's.
         tta: Average the predictions for flipped copies of each tile.
         out: A folder for the predicted masks.
         show: Open each prediction in a window, for `wait_time` seconds.
@@ -114,6 +116,8 @@ def test(
         cfg[f"train_{key}"] = cfg[f"val_{key}"] = None
     cfg.merge_from_dict({"optim_wrapper": None, "param_scheduler": None, "resume": False})
     cfg.model, cfg.load_from = inference_config(cfg.model), str(checkpoint)
+    if evaluator:
+        cfg.test_evaluator = list(evaluator)
     if split != "test":
         cfg.test_dataloader.dataset.split = split
     if (manifest := manifest_of(cfg)) and Path(checkpoint).suffix == ".safetensors":

@@ -10,14 +10,18 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mmseg_mining import __version__, apis
-from mmseg_mining.cli import data_commands, map_commands, model_commands
+from mmseg_mining.cli import (
+    data_commands,
+    doctor_command,
+    map_commands,
+    model_commands,
+    study_commands,
+)
 from mmseg_mining.errors import InputError
-
-NO_LIBGL = """OpenCV needs a graphics library that this machine lacks. Use its headless build:
-    pip uninstall -y opencv-python opencv-python-headless
-    pip install --no-deps opencv-python-headless"""
+from mmseg_mining.installation import repair_for
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         model_commands.add_demo,
         data_commands.add_prepare,
         data_commands.add_convert,
+        data_commands.add_check,
         model_commands.add_train,
         model_commands.add_test,
         map_commands.add_predict,
@@ -39,12 +44,26 @@ def build_parser() -> argparse.ArgumentParser:
         map_commands.add_sample,
         map_commands.add_estimate,
         model_commands.add_export,
+        study_commands.add_explain,
+        study_commands.add_compare,
+        doctor_command.add_doctor,
     ):
         add_command(commands)
     return parser
 
 
+def _restart_in_utf8() -> None:
+    """GDAL takes names as UTF-8 whatever the locale, so Python must read them so too."""
+    if sys.getfilesystemencoding() != "utf-8":
+        with suppress(UnicodeError):  # what was typed in the locale's own encoding stays so
+            arguments = [os.fsencode(argument) for argument in sys.orig_argv]
+            b"".join(arguments).decode()
+            os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
+
+
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None:
+        _restart_in_utf8()
     options = vars(build_parser().parse_args(argv))
     command, report = options.pop("command"), options.pop("report")
     if "local_rank" in options:
@@ -62,9 +81,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except OSError as error:
         sys.exit(f"error: {error}\nCheck the path, its permissions and the free space on its disk.")
     except ImportError as error:
-        if not any(name in str(error) for name in ("libGL", "libxcb", "libglib", "libgthread")):
-            raise
-        sys.exit(f"error: {error}\n{NO_LIBGL}")
+        sys.exit(f"error: {error}\nTry: {repair_for(str(error))}\n'mmseg-mining doctor' says more.")
     except KeyboardInterrupt:
         sys.exit(130)
     if os.environ.get("RANK", "0") == "0":

@@ -19,6 +19,16 @@ def add_command(
     return parser.add_argument
 
 
+def add_scene_options(add: Callable[..., Any]) -> None:
+    """How a scene is brought to what a model takes."""
+    add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")
+    add("--scale", type=positive_number, metavar="S", help="multiply the values by this")
+    add("--offset", type=float, metavar="O", help="then add this")
+    add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
+    add("--skip-range-check", action="store_true", help="accept values unlike the training data's")
+    add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
+
+
 def integers(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
 

@@ -1,5 +1,7 @@
-"""The commands that make dataset folders."""
+"""The commands that make and check dataset folders."""
 
+import sys
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mmseg_mining.cli.arguments import (
@@ -11,9 +13,11 @@ from mmseg_mining.cli.arguments import (
     positive_number,
     whole_number,
 )
+from mmseg_mining.errors import bullet_list
 
 if TYPE_CHECKING:
     from mmseg_mining.formats.dataset_folder import Manifest
+    from mmseg_mining.preparation.checking import Findings
 
 
 def add_prepare(commands: Commands) -> None:
@@ -63,7 +67,24 @@ def add_convert(commands: Commands) -> None:
     add("--overwrite", action="store_true", help="replace the dataset in --out")
 
 
-def print_dataset(manifest: "Manifest") -> None:
+def add_check(commands: Commands) -> None:
+    add = add_command(commands, "check", "List all that is wrong with a dataset.", print_findings)
+    add("dataset", metavar="DATASET", help="a dataset folder")
+    add("--sheet", metavar="FILE", help="for the contact sheet (default: in the dataset)")
+
+
+def print_findings(findings: "Findings") -> None:
+    print_dataset(findings.manifest, {k: own.tolist() for k, own in findings.class_pixels.items()})
+    for caution in findings.cautions:
+        print(f"warning: {caution}")
+    print(f"Contact sheet: {findings.contact_sheet}", flush=True)
+    if problems := findings.problems:
+        listed = bullet_list(problems, len(problems))
+        sys.exit(f"error: {len(problems)} problem(s):{listed}\nMend them, or prepare it again.")
+    print("No problems found.")
+
+
+def print_dataset(manifest: "Manifest", counted: Mapping[str, Sequence[int]] | None = None) -> None:
     imagery = manifest.imagery
     bands = [name or str(n) for n, name in zip(imagery.bands, imagery.band_names, strict=True)]
     size = f"{imagery.pixel_size:.3g} m pixels" if imagery.pixel_size else "pixel size unknown"
@@ -72,7 +93,7 @@ def print_dataset(manifest: "Manifest") -> None:
         print(f"Second modality: {len(aux.imagery.bands)} band(s){', as relief' * aux.as_relief}")
     for split in ("train", "val", "test"):
         if tiles := manifest.tiles_of(split):
-            pixels = manifest.class_pixels(split)
+            pixels = counted[split] if counted else manifest.class_pixels(split)
             shares = ", ".join(
                 f"{name} {100 * count / sum(pixels):.1f} %" if count else f"no {name}"
                 for name, count in zip(manifest.classes, pixels, strict=True)

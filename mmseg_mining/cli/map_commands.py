@@ -7,11 +7,11 @@ from mmseg_mining.cli import map_output
 from mmseg_mining.cli.arguments import (
     Commands,
     add_command,
+    add_scene_options,
     integers,
     names,
     non_negative_number,
     positive_integer,
-    positive_number,
     whole_number,
 )
 
@@ -26,17 +26,12 @@ def add_predict(commands: Commands) -> None:
     add("model", metavar="MODEL", help="a model.safetensors, or its ONNX export")
     add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics or folders")
     add("--out", required=True, metavar="DIR", help="each scene gets a folder in here")
-    add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")
+    add_scene_options(add)
     add("--aux", nargs="+", metavar="RASTERS", help="the second modality, for a teacher model")
-    add("--scale", type=positive_number, metavar="S", help="multiply the values by this")
-    add("--offset", type=float, metavar="O", help="then add this")
-    add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
-    add("--skip-range-check", action="store_true", help="accept values unlike the training data's")
     add("--mask", metavar="RASTER|VECTOR", help="clouds, or other ground that was not observed")
     add("--mask-values", type=integers, metavar="3,8,9", help="the values that hide the ground")
     add("--dsm", metavar="RASTER", help="heights, for the grades of a road model's lines")
     add("--tta", action="store_true", help="average over flips and turns (8 times the work)")
-    add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
     add("--overlap", type=whole_number, metavar="PIXELS", help="default: a quarter of the window")
     add("--batch-size", type=positive_integer, metavar="N", help="windows at a time (default: 4)")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")

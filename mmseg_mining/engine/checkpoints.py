@@ -1,4 +1,4 @@
-"""Reading weights without running code from them, and loading them without silent gaps."""
+"""Reading weights, and loading them without silent gaps."""
 
 import pickle
 import re
@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import PathLike
 
@@ -32,16 +31,12 @@ def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
     """
     source = str(source)
     try:
-        with torch.serialization.safe_globals(_harmless_globals()):
-            if source.startswith(("http://", "https://")):
-                return torch.hub.load_state_dict_from_url(
-                    source, map_location="cpu", weights_only=not trust
-                )
-            if source.endswith(".safetensors"):
-                return load_safetensors(source)
+        if source.endswith(".safetensors"):
+            return load_safetensors(source)
+        with guarded_loading(trust):
             if "://" in source:
                 return CheckpointLoader.load_checkpoint(source, "cpu")
-            return torch.load(Path(source).expanduser(), "cpu", weights_only=not trust)
+            return torch.load(Path(source).expanduser())
     except pickle.UnpicklingError as error:
         raise InputError(
             source,
@@ -55,6 +50,21 @@ def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
             "Check the path or the connection. Pretrained weights may be a local file: "
             "--cfg-options model.backbone.init_cfg.checkpoint=FILE.",
         ) from error
+
+
+def as_resumable(checkpoint: dict[str, Any], source: str) -> dict[str, Any]:
+    """What mmengine needs to carry on, and nothing that it would run or delete."""
+    if not {"iter", "epoch"} <= checkpoint.get("meta", {}).keys():
+        raise InputError(source, "holds no run to resume.", "Start from it with load_from alone.")
+    checkpoint["meta"].pop("config", None)  # Python source
+    info = checkpoint.get("message_hub", {}).get("runtime_info", {})
+    for key in [key for key in info if key.startswith("best_ckpt")]:
+        # The next best checkpoint deletes this path, so it must be the run's own.
+        info[key] = str(
+            Path(source).with_name(f"best_{Path(str(info[key])).stem.removeprefix('best_')}.pth")
+        )
+    hub = {"log_scalars": {}, "runtime_info": info, "resumed_keys": dict.fromkeys(info, True)}
+    return checkpoint | {"message_hub": hub}
 
 
 def weights_in(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -93,28 +103,3 @@ def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: PathLi
             "classes and bands.",
         )
     model.load_state_dict(weights)
-
-
-def _harmless_globals() -> list[Any]:
-    """What mmengine's checkpoints pickle beside tensors: the arrays of their logs."""
-    rebuilders = (np.zeros(0).__reduce__()[0], np.float64().__reduce__()[0])
-    return [
-        HistoryBuffer,
-        (_history_statistic, "builtins.getattr"),
-        np.ndarray,
-        np.dtype,
-        *(type(np.dtype(code)) for code in "?bBhHiIlLefd"),
-        # NumPy 2 renamed the module, and checkpoints come from both sides of that.
-        *(
-            (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}")  # type: ignore[union-attr]
-            for rebuild in rebuilders
-            for core in ("core", "_core")
-        ),
-    ]
-
-
-def _history_statistic(owner: object, name: str) -> Any:
-    """The one use of `getattr` in a checkpoint. The real one could reach anything."""
-    if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
-        raise pickle.UnpicklingError(f"getattr({owner}, {name!r})")
-    return getattr(owner, name)

@@ -11,6 +11,7 @@ from mmseg_mining.engine.distillation_setup import fit_second_modality
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.benchmarks import CLASSES_BY_DATASET
 from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
+from mmseg_mining.preparation.checking import check_dataset
 
 FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)
 PREPROCESSOR = "RasterPreprocessor"
@@ -80,6 +81,16 @@ def fit_to_dataset(cfg: Config) -> None:
         cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
     if not (target or manifest).tiles_of("val"):
         cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
+
+
+def require_sound_data(cfg: Config) -> None:
+    """The quick part of `check`, on what the config trains on."""
+    loader = cfg.train_dataloader
+    if loader.dataset.get("type") in FOLDER_DATASETS:
+        root = Path(loader.dataset.data_root)
+        check_dataset(root, thorough=False).require_sound()
+    if target := loader.dataset.get("target_root"):
+        check_dataset(Path(target), thorough=False, with_masks=False).require_sound()
 
 
 def _heads(model: ConfigDict) -> Iterator[ConfigDict]:

@@ -1,5 +1,6 @@
 """The inference network alone: cutting it out of a training setup, and building it again."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from importlib import import_module
@@ -13,6 +14,7 @@ from mmseg.registry import MODELS
 from torch import Tensor
 
 from mmseg_mining.engine.checkpoints import load_exactly, read_weights
+from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.formats.model_file import ModelCard
@@ -76,7 +78,15 @@ def load_model(path: PathLike) -> tuple[BaseModel, ModelCard]:
     config = checked_config(card, path)
     with DefaultScope.overwrite_default_scope("mmseg"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # mmseg's advice on how to train
-        model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
+        try:
+            with guarded_loading():
+                model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
+        except Exception as error:  # any registered part may fail, in any way
+            raise InputError(
+                path,
+                f"its network cannot be built ({type(error).__name__}: {error}).",
+                "Check the installation with 'mmseg-mining doctor', and get the file again.",
+            ) from error
     load_exactly(model, read_weights(path), path)
     return model.eval().to(memory_format=model.data_preprocessor.memory_format), card
 
@@ -88,21 +98,25 @@ def checked_config(card: ModelCard, path: Path) -> dict[str, Any]:
     return config
 
 
-def _require_registered(config: Any, path: Path) -> None:
+def _require_registered(config: Any, path: Path, key: str = "") -> None:
     """mmengine imports any dotted name that it is asked for, so a config could run code."""
-    if isinstance(config, list):
-        for item in config:
-            _require_registered(item, path)
-    elif isinstance(config, dict):
-        for key, value in config.items():
-            is_foreign = key in ("type", "norm_layer") and not _is_registered(str(value))
-            if is_foreign or (key == "model_name" and ":" in str(value)):
-                raise InputError(
-                    path,
-                    f"asks for '{value}', which is not a registered part.",
-                    "If it is your own, import its module before loading the model.",
-                )
-            _require_registered(value, path)
+    if isinstance(config, list | dict):
+        pairs = config.items() if isinstance(config, dict) else ((key, item) for item in config)
+        for own_key, item in pairs:
+            _require_registered(item, path, own_key)
+    elif isinstance(config, str) and not _is_harmless(key, config):
+        raise InputError(
+            path,
+            f"asks for '{config}', which is not a registered part.",
+            "If it is your own, import its module before loading the model.",
+        )
+
+
+def _is_harmless(key: str, text: str) -> bool:
+    """Parts look names up under other keys too, so no text may be a dotted name, call or path."""
+    if key == "type":
+        return _is_registered(text)
+    return not re.search(r"[:/\\]" if key == "model_name" else r"[:/\\(\[]|\.[^\d\s]", text)
 
 
 def _is_registered(name: str) -> bool:

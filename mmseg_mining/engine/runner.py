@@ -19,14 +19,22 @@ from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
-from mmseg_mining.engine.checkpoints import load_exactly, read_checkpoint, read_weights, weights_in
-from mmseg_mining.engine.configuration import fit_to_dataset
+from mmseg_mining.engine.checkpoints import (
+    as_resumable,
+    load_exactly,
+    read_checkpoint,
+    read_weights,
+    weights_in,
+)
+from mmseg_mining.engine.configuration import fit_to_dataset, require_sound_data
 from mmseg_mining.engine.networks import inference_weights
 from mmseg_mining.engine.pretrained import (
     complete_pretrained,
     load_for_fine_tuning,
     pretrained_parts,
 )
+from mmseg_mining.engine.stacks import skip_trained_batches
+from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.engine.work_dir import checkpoints, protect_existing_run, run_files
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
@@ -41,8 +49,9 @@ _RUN_NUMBERS = count(1)
 class MiningRunner(Runner):
     """The runner of every shipped config. mmseg's own train script finds it by `runner_type`.
 
-    It reads two further config keys: `overwrite`, to replace the run in the work folder, and
-    `trust_checkpoints`, to open checkpoints that pickle code.
+    It reads three further config keys: `overwrite`, to replace the run in the work folder;
+    `trust_checkpoints`, to open checkpoints that pickle code; and `check_data`, which False
+    turns off.
     """
 
     _overwrites = False
@@ -55,6 +64,12 @@ class MiningRunner(Runner):
         # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
         overwrite = cfg.pop("overwrite", False)
         fit_to_dataset(cfg)
+        is_resuming = cfg.get("resume") and checkpoints(Path(cfg.work_dir))
+        if cfg.get("train_cfg") and cfg.get("check_data", True) and not is_resuming:
+            require_sound_data(cfg)
+        saving = cfg.get("default_hooks", {}).get("checkpoint") or {}
+        if saving.get("max_keep_ckpts") == 1:
+            saving["max_keep_ckpts"] = 2  # mmengine deletes the old one before it writes the new
         # mmengine keeps loggers and visualizers by name, so runs in one process would share them.
         name = cfg.get("experiment_name") or Path(cfg.work_dir).name
         cfg.experiment_name = f"{name}_{next(_RUN_NUMBERS)}"
@@ -85,8 +100,9 @@ class MiningRunner(Runner):
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
         try:
-            return super().build_model(model)
-        except (OSError, RuntimeError, KeyError, TypeError, AssertionError, ValueError) as error:
+            with guarded_loading(self._trusts_checkpoints):
+                return super().build_model(model)
+        except Exception as error:  # any registered part may fail, in any way
             raise InputError(
                 self.cfg.filename or "The config",
                 f"its model cannot be built ({type(error).__name__}: {error}).",
@@ -134,12 +150,12 @@ class MiningRunner(Runner):
     def _init_model_weights(self) -> None:
         if self._weights_to_resume():
             return
-        # Read first: mmengine would unpickle a file that the safe reader refuses.
         parts = [
             (module, read_weights(source, self._trusts_checkpoints), source)
             for module, source in pretrained_parts(self.network)
         ]
-        super()._init_model_weights()
+        with guarded_loading(self._trusts_checkpoints):
+            super()._init_model_weights()
         for part in parts:
             complete_pretrained(*part)
 
@@ -148,6 +164,7 @@ class MiningRunner(Runner):
             return
         if checkpoint := self._weights_to_resume():
             self.resume(checkpoint)
+            skip_trained_batches(self.train_loop)
             return
         if self._load_from:
             self.load_checkpoint(self._load_from)
@@ -164,6 +181,7 @@ class MiningRunner(Runner):
             load_exactly(self.network, inference_weights(weights), filename)
         elif self._weights_to_resume():
             load_exactly(self.network, weights, filename)
+            checkpoint = as_resumable(checkpoint, filename)
         else:
             load_for_fine_tuning(self.network, weights, filename)
         self._has_loaded = True

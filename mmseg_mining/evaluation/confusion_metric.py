@@ -8,12 +8,12 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmseg.registry import METRICS
-from PIL import Image
 from prettytable import PrettyTable
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
-from mmseg_mining.formats.dataset_folder import eroded_mask_path
+from mmseg_mining.files import write_json
+from mmseg_mining.formats.dataset_folder import eroded_mask_path, read_mask, write_mask
 from mmseg_mining.geo.confusion import class_scores, confusion_matrix, overall_accuracy
 
 
@@ -28,6 +28,7 @@ class ConfusionMetric(BaseMetric):
         mean_classes: Names of the classes that the means cover. By default all.
         eroded: Score against the eroded labels that the ISPRS converters store.
         output_dir: A folder for each prediction, as a PNG of class indices.
+        counts_file: A JSON file for the confusion matrix of each tile, by its name.
         keep_results: Unused; mmseg's `tools/test.py --out` sets it.
         **kwargs: As for mmengine's `BaseMetric`.
     """
@@ -39,20 +40,19 @@ class ConfusionMetric(BaseMetric):
         mean_classes: Sequence[str] | None = None,
         eroded: bool = False,
         output_dir: str | None = None,
+        counts_file: str | None = None,
         keep_results: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.mean_classes, self.eroded = mean_classes, eroded
+        self.mean_classes, self.eroded, self.counts_file = mean_classes, eroded, counts_file
         self.output_dir = Path(output_dir) if output_dir else None
-        if self.output_dir:
-            self.output_dir.mkdir(parents=True, exist_ok=True)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             truth, prediction = truth_and_prediction(sample)
             if self.eroded:
-                truth = np.array(Image.open(eroded_mask_path(Path(sample["seg_map_path"]))))
+                truth = read_mask(eroded_mask_path(Path(sample["seg_map_path"])))
             try:
                 matrix = confusion_matrix(truth, prediction, len(self.dataset_meta["classes"]))
             except ValueError as error:
@@ -62,15 +62,17 @@ class ConfusionMetric(BaseMetric):
                     "Prepare the dataset again, or use a model with the dataset's classes.",
                 ) from error
             # One result a sample lets mmengine drop the duplicates that even out the ranks.
-            self.results.append(matrix)
+            name = Path(sample.get("img_path", "")).stem
+            self.results.append((name, matrix))
             if self.output_dir:
-                name = f"{Path(sample['img_path']).stem}.png"
-                Image.fromarray(prediction.astype(np.uint8)).save(self.output_dir / name)
+                write_mask(self.output_dir / f"{name}.png", prediction)
 
-    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
+    def compute_metrics(self, results: list[tuple[str, np.ndarray]]) -> dict[str, float]:
         classes = list(self.dataset_meta["classes"])
         averaged = indices_of(self.mean_classes, classes)
-        matrix = sum(results[1:], results[0])
+        if self.counts_file:
+            write_json(Path(self.counts_file), {name: own.tolist() for name, own in results})
+        matrix = np.sum([own for _, own in results], axis=0)
 
         metrics = {"OA": 100 * overall_accuracy(matrix)}
         table = PrettyTable()

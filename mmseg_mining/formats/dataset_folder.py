@@ -3,13 +3,18 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import read_json, write_json
 from mmseg_mining.formats.imagery import Imagery, SecondModality
 from mmseg_mining.formats.versions import require_version
+from mmseg_mining.limits import require_class_count
 
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"
+CONTACT_SHEET = "contact_sheet.png"
 SPLITS = ("train", "val", "test")
 
 
@@ -42,6 +47,17 @@ class Tile:
         return root / "aux_dir" / self.split / f"{self.name}.tif"
 
 
+def read_mask(path: Path) -> np.ndarray:
+    """Exactly as mmseg's `LoadAnnotations` will. Users' own masks come in by `geo.masks`."""
+    with Image.open(path) as picture:
+        return np.array(picture)
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(mask.astype(np.uint8)).save(path)
+
+
 def eroded_mask_path(mask: Path) -> Path:
     """Where the ISPRS benchmarks keep a mask's twin that ignores the edges of objects."""
     return mask.parents[2] / "ann_eroded_dir" / mask.parent.name / mask.name
@@ -72,6 +88,7 @@ class Manifest:
         version = content.get("format_version") if isinstance(content, dict) else None
         require_version(path, version, FORMAT_VERSION, "a dataset description")
         try:
+            require_class_count(path, len(content["classes"]))
             return cls(
                 classes=content["classes"],
                 palette=content["palette"],

@@ -15,6 +15,7 @@ from mmseg_mining.files import staged_file
 from mmseg_mining.formats.dataset_folder import Manifest
 from mmseg_mining.formats.imagery import Imagery, SecondModality
 from mmseg_mining.formats.versions import require_version
+from mmseg_mining.limits import require_class_count, require_window_size
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
@@ -53,6 +54,8 @@ class ModelCard:
             version = json.loads(metadata.get("format_version", "null"))
             require_version(path, version, FORMAT_VERSION, "a model file")
             content = {key: json.loads(text) for key, text in metadata.items()}
+            require_class_count(path, len(content["classes"]))
+            require_window_size(path, content["window"])
             own = ("config", "classes", "palette", "window", "training")
             aux = SecondModality.from_dict(content["aux"])
             return cls(

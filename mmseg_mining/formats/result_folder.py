@@ -80,14 +80,18 @@ def new_result(
         if not folder.exists():
             stage.rename(folder)
             return
-        for name in (*names, listing):
+        # Old and new files never stand together, and a kill in between leaves no figures.
+        unfinished: dict[str, Any] = {
+            key: earlier[key] for key in ("subject", "origin") if key in earlier
+        }
+        unfinished.update(format_version=FORMAT_VERSION, files=kept, unfinished=names)
+        write_json(folder / listing, unfinished)
+        for name in names:
             # GDAL's cached statistics and SQLite's journal would describe the old file.
-            for side_file in (".aux.xml", "-wal", "-shm"):
-                (folder / f"{name}{side_file}").unlink(missing_ok=True)
-            if (stage / name).exists():
-                (stage / name).replace(folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)
+            for suffix in ("", ".aux.xml", ".ovr", "-wal", "-shm"):
+                (folder / f"{name}{suffix}").unlink(missing_ok=True)
+        for name in (*made, listing):
+            (stage / name).replace(folder / name)
 
 
 def _require_replaceable(
@@ -109,7 +113,7 @@ def _require_replaceable(
     for path in (folder / name for name in names):
         if path.resolve() in protected:
             raise InputError(path, "is an input, and would be replaced.", "Give another --out.")
-        if overwrite or not path.exists():
+        if overwrite or not path.exists() or path.name in earlier.get("unfinished", ()):
             continue
         journal = path.with_name(f"{path.name}-wal")  # edits that a GIS has yet to merge in
         if file_hash(path) != earlier.get("files", {}).get(path.name) or (

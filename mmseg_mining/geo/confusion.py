@@ -18,12 +18,12 @@ def confusion_matrix(truth: np.ndarray, prediction: np.ndarray, classes: int) ->
 
 
 def class_scores(matrix: np.ndarray) -> dict[str, np.ndarray]:
-    """Scores of each class, from 0 to 1. A class in neither truth nor prediction gets NaN.
+    """Each class's scores in (..., classes, classes), from 0 to 1. NaN if it is on neither side.
 
     Any other score with nothing to divide by is 0, so that a class that is never predicted
     lowers the mean precision and does not drop out of it. `Acc` is mmseg's name for recall.
     """
-    hits, true, predicted = np.diag(matrix), matrix.sum(1), matrix.sum(0)
+    hits, true, predicted = np.diagonal(matrix, 0, -2, -1), matrix.sum(-1), matrix.sum(-2)
 
     def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
         return np.where(true + predicted > 0, part / np.where(whole, whole, 1), np.nan)

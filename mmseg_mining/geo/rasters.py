@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.io import DatasetReader
+from rasterio.io import DatasetReader, MemoryFile
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
+from mmseg_mining.limits import require_raster_size
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
 
@@ -75,8 +76,12 @@ def bounded_cache() -> rasterio.Env:
 
 
 def open_raster(path: Path) -> DatasetReader:
+    if os.fsencode(path) != str(path).encode(errors="replace"):
+        raise InputError(path, "has a name that is not in UTF-8, which GDAL needs.", "Rename it.")
     with reading(path):
-        return rasterio.open(path)
+        raster = rasterio.open(path)
+    require_raster_size(path, raster.height, raster.width, raster.count)
+    return raster
 
 
 def grid_of(raster: DatasetReader) -> Grid:
@@ -91,7 +96,7 @@ def read_grid(path: Path) -> Grid:
         return grid_of(raster)
 
 
-def create_geotiff(path: Path, grid: Grid, count: int, dtype: Any, **options: Any) -> Any:
+def create_geotiff(path: PathLike, grid: Grid, count: int, dtype: Any, **options: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         return rasterio.open(
@@ -110,15 +115,24 @@ def create_geotiff(path: Path, grid: Grid, count: int, dtype: Any, **options: An
 
 
 def write_image(
-    path: Path, image: np.ndarray, grid: Grid, dtype: str, band_names: Sequence[str | None]
+    path: Path,
+    image: np.ndarray,
+    grid: Grid,
+    dtype: str,
+    band_names: Sequence[str | None],
+    **tags: str,
 ) -> None:
     """Write (bands, H, W) values as a GeoTIFF of `dtype`. NaN goes into its mask band."""
     missing = np.isnan(image[0])
     values = np.nan_to_num(image)
     if np.issubdtype(dtype, np.integer):
         values = values.round()
-    with create_geotiff(path, grid, len(image), dtype) as raster:
-        raster.write(values.astype(dtype))
-        raster.descriptions = tuple(band_names)
-        if missing.any():
-            raster.write_mask(~missing)
+    # Through memory, because GDAL closes a file on a full disk as if all were well.
+    with MemoryFile() as memory, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+        with create_geotiff(memory.name, grid, len(image), dtype) as raster:
+            raster.write(values.astype(dtype))
+            raster.descriptions = tuple(band_names)
+            raster.update_tags(**tags)
+            if missing.any():
+                raster.write_mask(~missing)
+        path.write_bytes(memory.getbuffer())

@@ -14,9 +14,11 @@ from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.rasters import grid_of, open_raster, reading
 from mmseg_mining.geo.resampling import resample
+from mmseg_mining.limits import require_raster_size
 
 COLLAR_VALUES = (0, -9999, -32768)
 COLLAR_RUN = 16
+SOURCE_BANDS_TAG = "SOURCE_BANDS"
 
 
 class Scene:
@@ -59,6 +61,7 @@ class Scene:
         self.dtype: str = np.result_type(*(raster.dtypes[band - 1] for band in self.bands)).name
         self.native_grid = grid_of(raster)
         self.grid = self.native_grid.at_pixel_size(pixel_size)
+        require_raster_size(f"{path}, once resampled", *self.grid.shape)
 
         # An alpha band that was asked for is data: near infrared is often tagged so by mistake.
         self._alpha = [
@@ -82,6 +85,11 @@ class Scene:
     @property
     def control_points(self) -> tuple[list, Any]:
         return self._raster.gcps
+
+    @property
+    def source_bands(self) -> list[int]:
+        """For a dataset's tile, the bands that were taken from its scene. Otherwise empty."""
+        return [int(n) for n in re.findall(r"\d+", self._raster.tags().get(SOURCE_BANDS_TAG, ""))]
 
     def bands_named(self, names: Sequence[str | None]) -> list[int] | None:
         """The numbers of the bands with these descriptions, if the scene has them all."""

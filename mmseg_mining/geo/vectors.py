@@ -19,6 +19,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid, window_box
 from mmseg_mining.geo.projection import LON_LAT, equal_area_crs, reproject
+from mmseg_mining.limits import ArchiveBudget
 
 LAYER_SEPARATOR = "::"
 PIECE_VERTICES = 2000
@@ -195,6 +196,7 @@ def layers_in(path: Path) -> dict[str, str]:
     if path.suffix.lower() == ".zip":
         # GDAL looks only at the top of an archive, and people zip whole folders.
         with zipfile.ZipFile(path) as archive:
+            ArchiveBudget().spend(path, archive)
             members = [
                 name for name in archive.namelist() if Path(name).match("[!.]*.[sS][hH][pP]")
             ]

@@ -1,7 +1,6 @@
 """Keeping a batch of scenes in order: their folders, what is done, and which process does what."""
 
 import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any, Literal
 
 import torch.distributed as dist
 
+from mmseg_mining.files import digest_of
 from mmseg_mining.formats.result_folder import ALL_FILES, SUMMARY, read_summary
 from mmseg_mining.geo.rasters import files_of, is_raster
 
@@ -53,7 +53,7 @@ def fingerprint(files: Iterable[Path], settings: Any) -> str:
         for part in _parts_of(path)
         if part.is_file()
     ]
-    return hashlib.sha256(json.dumps([stamps, settings], default=str).encode()).hexdigest()
+    return digest_of([stamps, settings])
 
 
 def is_done(folder: Path, digest: str) -> bool:

@@ -18,11 +18,14 @@ def bands_for(path: Path, imagery: Imagery, chosen: Sequence[int] | None) -> lis
     """The scene's bands in the model's order: as chosen, or by description, or by position."""
     with Scene(path, find_collar=False) as scene:
         named, own = scene.bands_named(imagery.band_names), scene.band_names
+        is_own_tile = scene.source_bands == imagery.bands and len(own) == len(imagery.bands)
     if chosen:
         if len(chosen) == len(imagery.bands):
             return list(chosen)
     elif named:
         return named
+    elif is_own_tile:  # `prepare` has put its bands in order already
+        return list(range(1, len(own) + 1))
     elif len(own) == imagery.source_band_count:
         # A scene that has lost the names of reordered bands may have been reordered too.
         is_in_order = imagery.bands == list(range(1, len(own) + 1))

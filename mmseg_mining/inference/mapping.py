@@ -24,6 +24,7 @@ from mmseg_mining.geo.second_modality import AuxReader, AuxSource, find_aux
 from mmseg_mining.inference.clouds import CloudMask
 from mmseg_mining.inference.fitting import bands_for, require_value_range
 from mmseg_mining.inference.network import Network
+from mmseg_mining.limits import require_window_size
 from mmseg_mining.progress import progress_bar
 
 Part = tuple[Window, np.ndarray]
@@ -46,6 +47,7 @@ class Mapper:
     batch_size: int
 
     def __post_init__(self) -> None:
+        require_window_size("--window", self.window_size)
         aux = self.network.card.aux
         if bool(self.aux) != bool(aux and not aux.in_image):
             raise InputError(

@@ -8,11 +8,12 @@ import pandas as pd
 import shapely
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.class_raster import ClassRaster
+from mmseg_mining.geo.class_raster import ClassRaster, MapClass
 from mmseg_mining.geo.confusion import class_scores
+from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.vectors import Layer, burn
-from mmseg_mining.measurement.maps import Map, raster_map
+from mmseg_mining.measurement.maps import Map, ReadClasses, raster_map
 from mmseg_mining.measurement.vector_map import class_ids, vector_map
 
 
@@ -20,31 +21,47 @@ def reference_map(labels: Layer | ClassRaster, field: str | None, the_map: Map) 
     """The labels as a map. They go on a raster's grid, so that a perfect raster scores 1."""
     grid, plane = the_map.grid, the_map.plane
     if isinstance(labels, ClassRaster):
-        if not (labels.grid.crs and plane.crs) and (
-            grid is None or grid.shape != labels.grid.shape
-        ):
+        if grid is None:
+            labels.require_crs("scoring polygons against it")
+        grid, classes = grid or labels.grid, labels.classes
+    else:
+        classes = list(the_map.classes if field else the_map.classes[:2])
+        if grid is None:
+            return vector_map(labels, _label_ids(labels, field, classes), classes, plane)
+    return raster_map(reference_reader(labels, field, the_map.classes, grid), grid, classes, plane)
+
+
+def reference_reader(
+    labels: Layer | ClassRaster, field: str | None, classes: Sequence[MapClass], grid: Grid
+) -> ReadClasses:
+    """Reads the labels in windows of a grid, as ids of `classes`."""
+    if isinstance(labels, Layer):
+        if grid.crs is None:
             raise InputError(
-                labels.path,
-                "has another size than the map, and one of them has no coordinate system.",
-                "Export the labels at the map's size, or georeference both.",
+                labels.source, "cannot be laid over a raster with no CRS.", "Give a mask instead."
             )
-        own = [entry.id for entry in labels.classes]
-        if len(own) > 2 and not set(own) <= {entry.id for entry in the_map.classes}:
-            raise InputError(
-                labels.path,
-                f"has the classes {own}, which are not all the map's.",
-                "Give the map's class for each value with --label-value-map, such as '10=1,*=0'.",
-            )
-        grid = grid or labels.grid
-        return raster_map(lambda window: labels.read(window, grid), grid, labels.classes, plane)
+        ids, placed = _label_ids(labels, field, classes), labels.small_on_top(labels.on_grid(grid))
+        return lambda window: burn(placed, window, ids[placed.index])
+    if not (labels.grid.crs and grid.crs) and grid.shape != labels.grid.shape:
+        raise InputError(
+            labels.path,
+            "has another size than the map, and one of them has no coordinate system.",
+            "Export the labels at the map's size, or georeference both.",
+        )
+    own = [entry.id for entry in labels.classes]
+    if len(own) > 2 and not set(own) <= {entry.id for entry in classes}:
+        raise InputError(
+            labels.path,
+            f"has the classes {own}, which are not all the map's.",
+            "Give the map's class for each value with --label-value-map, such as '10=1,*=0'.",
+        )
+    return lambda window: labels.read(window, grid)
+
+
+def _label_ids(labels: Layer, field: str | None, classes: Sequence[MapClass]) -> np.ndarray:
     if field:
         labels.field(field, "--label-field")
-    ids = class_ids(labels, field, the_map.classes)
-    classes = the_map.classes if field else the_map.classes[:2]
-    if grid is None:
-        return vector_map(labels, ids, classes, plane)
-    placed = labels.small_on_top(labels.on_grid(grid))
-    return raster_map(lambda window: burn(placed, window, ids[placed.index]), grid, classes, plane)
+    return class_ids(labels, field, classes)
 
 
 class ScoreTally:

@@ -25,7 +25,8 @@ def pyramid_conv(
     own_weight, *weights = weight.split([level.shape[1] for level in levels], dim=1)
     result = F.conv2d(levels[0], own_weight, bias, padding=1)
     _, channels, height, width = result.shape
-    rows, spreads = [], []
+    rows: list[Tensor] = []
+    spreads: list[Tensor] = []
     for level, taps in zip(levels[1:], weights, strict=True):
         h, w = level.shape[2:]
         across = _shifted_upsampling(w, width, align_corners, level).permute(1, 2, 0).flatten(1)

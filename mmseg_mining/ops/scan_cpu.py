@@ -33,7 +33,13 @@ BLOCK = VECTORS * LANES
 CHUNK = 16
 
 Arrays = tuple[np.ndarray, ...]
-_helper: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+# The helpers allocate nothing, so they can do without reference counts, which are atomic.
+_HELPER_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+}
+_helper: Any = numba.njit(**_HELPER_OPTIONS)
 
 
 def scan(

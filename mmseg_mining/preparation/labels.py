@@ -19,6 +19,7 @@ from mmseg_mining.geo.legend import IGNORE, ValueMap, decide_legends
 from mmseg_mining.geo.masks import Mask
 from mmseg_mining.geo.projection import metres_per_unit
 from mmseg_mining.geo.vectors import Layer, burn, touching_groups
+from mmseg_mining.limits import require_class_count
 from mmseg_mining.preparation.sources import Source
 
 ReadLabels = Callable[[Window], np.ndarray]
@@ -212,10 +213,5 @@ def _classes_in_field(layer: Layer, field: str) -> tuple[list[str], np.ndarray]:
     # Numbers sort as numbers, whether the field holds them as text or not.
     ordered = sorted(set(names), key=lambda name: name.zfill(20) if name.isdigit() else name)
     classes = list(dict.fromkeys(["background", *ordered]))
-    if len(classes) > IGNORE:
-        raise InputError(
-            layer.source,
-            f"has {len(classes) - 1} different values in '{field}'; a dataset holds at most 254.",
-            "Give --class-field the field that holds the class, not a name or an id.",
-        )
+    require_class_count(f"{layer.source}, field '{field}'", len(classes))
     return classes, np.array([classes.index(name) for name in names], np.uint8)

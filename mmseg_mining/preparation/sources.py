@@ -11,6 +11,7 @@ from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.scene import Scene
 from mmseg_mining.geo.second_modality import AuxSource, find_aux
+from mmseg_mining.limits import require_raster_size
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ def survey_sources(
 
     sizes = [size for source in sources if (size := source.grid.pixel_size())]
     pixel_size = pixel_size or (median_low(sizes) if sizes else None)
+    for source in sources:
+        shape = source.grid.at_pixel_size(pixel_size).shape
+        require_raster_size(f"{source.path}, once resampled", *shape)
     return [
         replace(source, pixel_size=pixel_size, grid=source.grid.at_pixel_size(pixel_size))
         for source in sources

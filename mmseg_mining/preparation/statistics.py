@@ -1,5 +1,7 @@
 """Band statistics, gathered tile by tile in bounded memory."""
 
+from typing import Any
+
 import numpy as np
 
 SAMPLE_SIZE = 100_000
@@ -17,7 +19,8 @@ class BandStatistics:
         self._random = np.random.default_rng(0)
 
     def add(self, pixels: np.ndarray) -> None:
-        """Take (bands, n) valid values."""
+        """Take (bands, n) values. NaN is left out."""
+        pixels = pixels[:, ~np.isnan(pixels[0])]
         count = pixels.shape[1]
         if not count:
             return
@@ -33,14 +36,14 @@ class BandStatistics:
             self._sample, self._keep = self._thin(self._sample, 0.5), self._keep / 2
 
     @property
-    def std(self) -> np.ndarray:
-        """A constant band gets 1, so that it can be divided by."""
+    def figures(self) -> dict[str, Any]:
+        """The fields of `Imagery`. A constant band's deviation is 1, so that it can divide."""
         std = np.sqrt(self._squares / self.count)
-        return np.where(std > 0, std, 1.0)
-
-    @property
-    def value_range(self) -> np.ndarray:
-        return np.percentile(self._sample, [1, 99], axis=1).T
+        return {
+            "value_range": np.percentile(self._sample, [1, 99], axis=1).T.tolist(),
+            "mean": self.mean.tolist(),
+            "std": np.where(std > 0, std, 1.0).tolist(),
+        }
 
     def _thin(self, pixels: np.ndarray, share: float) -> np.ndarray:
         return pixels[:, self._random.random(pixels.shape[1]) < share]

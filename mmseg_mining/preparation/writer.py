@@ -7,23 +7,24 @@ from itertools import product
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
 from mmseg_mining.formats.dataset_folder import (
+    CONTACT_SHEET,
     MANIFEST,
     SPLITS,
     Manifest,
     Tile,
     eroded_mask_path,
+    write_mask,
 )
 from mmseg_mining.formats.imagery import Imagery, SecondModality
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.pictures import default_palette
 from mmseg_mining.geo.rasters import bounded_cache, write_image
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.geo.scene import SOURCE_BANDS_TAG, Scene
 from mmseg_mining.preparation.labels import LabelReader
 from mmseg_mining.preparation.sites import unique_name
 from mmseg_mining.preparation.splits import Piece
@@ -42,7 +43,7 @@ def require_free(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
         raise InputError(out, "exists and is not a dataset folder.", "Give --out a new folder.")
     if not overwrite:
         raise InputError(out, "already holds a dataset.", "Give another --out, or add --overwrite.")
-    own = {out / MANIFEST}
+    own = {out / MANIFEST, out / CONTACT_SHEET}
     for tile in Manifest.read(out).tiles:
         mask = tile.mask_path(out)
         own |= {tile.image_path(out), tile.aux_path(out), mask, eroded_mask_path(mask)}
@@ -140,10 +141,10 @@ class DatasetWriter:
             if aux and cut.aux is not None:
                 aux.write(tile.aux_path(root), cut.aux, grid, counted)
             if self.classes:
-                _write_mask(tile.mask_path(root), cut.mask)
+                write_mask(tile.mask_path(root), cut.mask)
             if is_whole and self.eroded_labels:
                 with self.eroded_labels.open(piece.source) as read:
-                    _write_mask(eroded_mask_path(tile.mask_path(root)), read(cut.window))
+                    write_mask(eroded_mask_path(tile.mask_path(root)), read(cut.window))
 
 
 class _Layer:
@@ -157,8 +158,9 @@ class _Layer:
 
     def write(self, path: Path, values: np.ndarray, grid: Grid, counted: np.ndarray) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_image(path, values, grid, self._dtype, self._scene.band_names)
-        self._statistics.add(values[:, counted & ~np.isnan(values[0])])
+        tags = {SOURCE_BANDS_TAG: ",".join(map(str, self._scene.bands))}
+        write_image(path, values, grid, self._dtype, self._scene.band_names, **tags)
+        self._statistics.add(values[:, counted])
 
     def describe(self, pixel_size: float | None) -> Imagery:
         return Imagery(
@@ -166,16 +168,9 @@ class _Layer:
             band_names=self._scene.band_names,
             source_band_count=len(self._scene.data_bands),
             dtype=self._dtype,
-            value_range=self._statistics.value_range.tolist(),
-            mean=self._statistics.mean.tolist(),
-            std=self._statistics.std.tolist(),
             pixel_size=pixel_size,
+            **self._statistics.figures,
         )
-
-
-def _write_mask(path: Path, mask: np.ndarray) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(mask).save(path)
 
 
 def _require_labels(tiles: Sequence[Tile], splits: set[str], out: Path) -> None:

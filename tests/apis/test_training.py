@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmseg_mining import apis
+from mmseg_mining.datasets import LoadRaster
 from mmseg_mining.engine.checkpoints import read_checkpoint, read_weights
 from mmseg_mining.errors import InputError
 from tests.helpers import TINY, box, mine_scene, three_sites, write_layer
@@ -42,6 +44,27 @@ def test_a_moved_run_resumes_with_its_optimiser_and_schedule(model_file, dataset
     assert resumed["optimizer"]["state"][0]["step"] == 60
     (log,) = (tmp_path / "moved").glob("*/*.log")
     assert "[31/60]" in log.read_text() and "[30/60]" not in log.read_text()
+
+
+def test_resuming_late_loads_no_earlier_batch(model_file, dataset, tmp_path, monkeypatch):
+    def record(self, results):
+        loaded.append(results["img_path"])
+        return load(self, results)
+
+    def train_tiles(folder, **options):
+        loaded.clear()
+        apis.train(TINY, dataset, folder, cfg_options={"train_cfg.max_iters": 32}, **options)
+        return [path for path in loaded if "train" in Path(path).parts]
+
+    loaded, load = [], LoadRaster.transform
+    monkeypatch.setattr(LoadRaster, "transform", record)
+    (tmp_path / "late").mkdir()
+    shutil.copy(model_file.with_name("iter_30.pth"), tmp_path / "late")
+    assert train_tiles("late", resume=True) == train_tiles("straight")[60:]
+
+
+def test_the_log_names_the_scans_back_end(model_file):
+    assert "Selective scan: " in next(model_file.parent.glob("*/*.log")).read_text("utf-8")
 
 
 def test_a_run_is_replaced_only_on_request(model_file, dataset, tmp_path):

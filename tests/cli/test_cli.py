@@ -15,7 +15,11 @@ def test_every_option_reaches_its_function():
     commands = build_parser()._subparsers._group_actions[0].choices
     for name, parser in commands.items():
         options = {action.dest for action in parser._actions} - {"help", "local_rank"}
-        parameters = set(inspect.signature(getattr(apis, name)).parameters) - {"on_scene"}
+        parameters = set(inspect.signature(getattr(apis, name)).parameters) - {
+            "on_scene",
+            "on_run",
+            "evaluator",
+        }
         if "options" in parameters:
             parameters ^= {
                 "options",

@@ -3,6 +3,7 @@
 import json
 import os
 
+import numpy as np
 import pytest
 import torch
 from mmengine.config import ConfigDict
@@ -61,22 +62,72 @@ class Payload:
         return os.mkdir, ("ran",)
 
 
-@pytest.mark.parametrize("route", ["test", "load_from", "resume", "pretrained"])
-def test_a_checkpoint_runs_no_code(dataset, tmp_path, route):
-    path = tmp_path / "iter_1.pth"
-    torch.save({"state_dict": {}, "meta": Payload()}, path)
-    with pytest.raises(InputError, match="would run code"):
-        if route == "test":
-            apis.test(TINY, path, dataset)
-        elif route == "load_from":
-            apis.train(TINY, dataset, cfg_options={"load_from": str(path)})
-        elif route == "resume":
-            apis.train(TINY, dataset, tmp_path, resume=True)
-        else:
-            train_from(dataset, path)
+def open_by(route, path, dataset):
+    resnet = {"_delete_": True, "type": "ResNet", "depth": 18, "base_channels": 2}
+    timm = {"checkpoint_path": str(path), "type": "TIMMBackbone", "model_name": "test_resnet"}
+    options = {
+        "load_from": {"load_from": str(path)},
+        "address": {"load_from": f"http://127.0.0.1:9/{path.name}"},  # found in torch's cache
+        "pretrained": {"model.backbone": resnet | {"pretrained": str(path)}},
+        "timm": {"model.backbone": {"_delete_": True, **timm, "pretrained": False}},
+    }
+    if route in options:
+        return apis.train(TINY, dataset, cfg_options=options[route])
+    return {
+        "test": lambda: apis.test(TINY, path, dataset),
+        "resume": lambda: apis.train(TINY, dataset, path.parent, resume=True),
+        "init_cfg": lambda: train_from(dataset, path),
+        "teacher": lambda: apis.train("mplnet_quick", dataset, teacher=path),
+        "predict": lambda: apis.predict(path, dataset / "img_dir/test", "out"),
+    }[route]()
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize(
+    "route",
+    [
+        "test",
+        "load_from",
+        "address",
+        "resume",
+        "init_cfg",
+        "pretrained",
+        "timm",
+        "teacher",
+        "predict",
+    ],
+)
+def test_a_checkpoint_runs_no_code(dataset, tmp_path, monkeypatch, route, is_zip):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    path = tmp_path / "hub/checkpoints/iter_1.pth"
+    path.parent.mkdir(parents=True)
+    torch.save({"state_dict": {}, "meta": Payload()}, path, _use_new_zipfile_serialization=is_zip)
+    with pytest.raises(InputError, match=r"would run code|as a model file|cannot be built"):
+        open_by(route, path, dataset)
     assert not (tmp_path / "ran").exists()
     read_checkpoint(path, trust=True)
     assert (tmp_path / "ran").exists()
+
+
+def test_torchscript_is_no_checkpoint(tmp_path):
+    torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.zeros(1)), tmp_path / "a.pth")
+    with pytest.raises(InputError):
+        read_checkpoint(tmp_path / "a.pth")
+
+
+def test_resuming_runs_no_stored_config_and_deletes_no_stored_path(model_file, dataset, tmp_path):
+    checkpoint = read_checkpoint(model_file.with_name("iter_30.pth"), trust=True)
+    checkpoint["meta"]["config"] = "a = __import__('os').mkdir('ran')"
+    (tmp_path / "thesis.pth").touch()
+    best = {"best_ckpt": str(tmp_path / "thesis.pth"), "best_score": np.float64(-1)}
+    checkpoint["message_hub"]["runtime_info"].update(best)
+    checkpoint["message_hub"]["resumed_keys"].update(dict.fromkeys(best, True))
+    (tmp_path / "run").mkdir()
+    torch.save(checkpoint, tmp_path / "run/iter_30.pth")
+    options = {"train_cfg.max_iters": 31, "default_hooks.checkpoint.save_best": "mIoU"}
+    apis.train(TINY, dataset, "run", resume=True, cfg_options=options)
+    assert list(tmp_path.glob("run/best_mIoU*")) and (tmp_path / "thesis.pth").exists()
+    assert not (tmp_path / "ran").exists()
 
 
 def test_the_model_file_is_the_inference_network_with_its_description(model_file):
@@ -97,9 +148,18 @@ def altered(model_file, path, **entries):
     return path
 
 
-def test_a_model_file_may_name_registered_parts_only(model_file, tmp_path):
-    config = {"type": "EncoderDecoder", "backbone": {"type": "os.mkdir", "path": "ran"}}
-    with pytest.raises(InputError, match=r"os\.mkdir"):
+@pytest.mark.parametrize(
+    "backbone",
+    [
+        {"type": "os.mkdir", "path": "ran"},
+        {"type": "ResNet", "depth": 18, "plugins": [{"cfg": {"type": "os.mkdir"}}]},
+        {"type": "mmpretrain.RegNet", "arch": "os.mkdir"},
+        {"type": "TIMMBackbone", "model_name": "hf-hub:os.mkdir/weights"},
+    ],
+)
+def test_a_model_file_may_name_registered_parts_only(model_file, tmp_path, backbone):
+    config = {"type": "EncoderDecoder", "backbone": backbone}
+    with pytest.raises(InputError, match=r"os\.mkdir.*not a registered part"):
         apis.load_model(altered(model_file, tmp_path / "m.safetensors", config=config))
 
 

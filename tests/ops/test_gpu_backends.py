@@ -30,7 +30,8 @@ for capability, dtype in ((80, "fp32"), (80, "fp16"), (90, "fp32"), (90, "bf16")
         types |= dict.fromkeys(["length", "groups", "u_groups", "dim", "N"], "i32")
         types |= dict.fromkeys(constants, "constexpr")
         source = ASTSource(kernel, {n: types.get(n, "*fp32") for n in kernel.arg_names}, constants)
-        compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": scan.WARPS})
+        target = GPUTarget("cuda", capability, 32)
+        compiled = triton.compile(source, target, {"num_warps": scan.WARPS})
         assert compiled.asm["cubin"] and f"sm_{capability}" in compiled.asm["ptx"]
         print(capability)
 """

@@ -42,7 +42,7 @@ class AdaptationHook(Hook):
             # What fails the checks may be a road all the same, so it is not taught as background.
             return pseudo.masked_fill(pseudo == road, IGNORE).masked_fill(kept, road)
 
-        runner.network.refine, runner.network.balances = refine, True
+        runner.network.refine, runner.network.road = refine, road
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None

@@ -22,14 +22,15 @@ class SelfTrainer(Adapter):
     Args:
         momentum: How much of its weights the teacher keeps at each step.
         confident: A pseudo-label's weight rises from 0 at even odds to 1 at this probability.
+        road_share: How many times the source's share of roads the teacher is held to find.
         target_weight: Weight of the loss on the mixed images.
         **kwargs: As for `Adapter`.
 
     Attributes:
         refine: Maps (B, H, W) pseudo-labels to checked ones. `AdaptationHook` sets it for roads.
-        balances: Whether the teacher's logits are shifted until its class shares are the source's.
-            On new ground a model misses thin classes, and would teach itself to miss more.
-            `AdaptationHook` sets it for roads; mines cover too different a share of each region.
+        road: The road class, if any, whose logit the teacher shifts until it finds enough. On new
+            ground a model misses roads, and would teach itself to miss more. `AdaptationHook`
+            sets it; mines cover too different a share of each region for the like.
     """
 
     class_shares: Tensor
@@ -39,13 +40,15 @@ class SelfTrainer(Adapter):
         self,
         momentum: float = 0.99,
         confident: float = 0.9,
+        road_share: float = 1,
         target_weight: float = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.teacher = copy.deepcopy(self).requires_grad_(False)
         self.momentum, self.confident = momentum, confident
-        self.target_weight, self.balances = target_weight, False
+        self.road_share, self.target_weight = road_share, target_weight
+        self.road: int | None = None
         self.refine: Callable[[Tensor], Tensor] | None = None
         self.register_buffer("class_shares", torch.zeros(self.num_classes))  # the source's, running
         self.register_buffer("class_shifts", torch.zeros(self.num_classes))
@@ -95,9 +98,10 @@ class SelfTrainer(Adapter):
             for ids in (source_labels.flatten(), pseudo[valid])
         )
         self.class_shares.lerp_(source, 0.02 if self.class_shares.any() else 1)
-        if self.balances and valid.any():
-            wanted = self.class_shares / self.class_shares.sum()
-            self.class_shifts += 0.1 * ((wanted - found) / (wanted + 1e-3)).clamp(-3, 1)
+        if self.road and valid.any():
+            wanted = self.road_share * self.class_shares[self.road] / self.class_shares.sum()
+            shortfall = (wanted - found[self.road]) / (wanted + 1e-3)
+            self.class_shifts[self.road] += 0.1 * shortfall.clamp(-3, 1)
         pseudo = self.refine(pseudo) if self.refine else pseudo
         weights = ((confidence - 0.5) / (self.confident - 0.5)).clamp(0, 1)
         return pseudo.masked_fill(~valid, IGNORE), weights

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,8 +12,7 @@ from pathlib import Path, PurePosixPath
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import scratch_folder
 from mmseg_mining.geo.rasters import is_raster
-
-DEEPEST_NESTING = 4
+from mmseg_mining.limits import ArchiveBudget
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def unpacked(source: Path, beside: Path, unwanted: str | None = None) -> Iterato
     if not source.exists():
         raise InputError(source, "does not exist.", "Check the path.")
     names: dict[Path, PurePosixPath] = {}
-    numbers = count()
+    numbers, budget = count(), ArchiveBudget()
 
     def is_wanted(name: PurePosixPath) -> bool:
         is_hidden = any(part.startswith(".") for part in name.parts)
@@ -57,14 +57,13 @@ def unpacked(source: Path, beside: Path, unwanted: str | None = None) -> Iterato
                     path.unlink()
 
     def add_archive(path: Path, prefix: PurePosixPath, depth: int) -> None:
-        if depth > DEEPEST_NESTING:
-            raise InputError(source, f"nests over {DEEPEST_NESTING} zip files.", "Unpack it first.")
         folder = scratch / str(next(numbers))
         try:
             with zipfile.ZipFile(path) as archive:
+                budget.spend(source, archive, depth)
                 members = [name for name in archive.namelist() if is_wanted(PurePosixPath(name))]
                 archive.extractall(folder, members)  # it keeps every member inside the folder
-        except (zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(
                 source / prefix, f"cannot be unzipped ({error}).", "Unpack it, and give the folder."
             ) from error

@@ -1,0 +1,1 @@
+"""Several configs, over seeds and folds, to one table."""

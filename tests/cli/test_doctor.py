@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mmseg_mining.cli import main
+from mmseg_mining.installation import DEFAULT_STACK, stack_problems
+
+DEFAULT = dict.fromkeys(DEFAULT_STACK, "1.0")
+OPENMMLAB = {"mmcv": "2.1.0", "mmengine": "0.10.7", "mmsegmentation": "1.2.2", "numpy": "1.26.4"}
+
+
+def test_this_installation_is_sound(capsys):
+    main(["doctor"])
+    printed = capsys.readouterr().out
+    assert "selective scan: cpu" in printed and printed.endswith("No problems found.\n")
+
+
+@pytest.mark.parametrize(
+    ("versions", "cause", "repair"),
+    [
+        (DEFAULT | {"mmengine": "0.10.7"}, "overwritten", "onedl-mmsegmentation mmengine &&"),
+        ({"mmcv-lite": "2.1.0", "mmsegmentation": "1.2.2"}, "compiled", "-y mmcv-lite mmseg"),
+        (OPENMMLAB | {"mmcv": "2.2.0"}, "2.1.0", "pip uninstall"),
+        (OPENMMLAB | {"numpy": "2.1"}, "NumPy 1", "numpy<2"),
+        ({"onedl-mmcv": "2.3.6"}, "Not installed: onedl-mmengine", "pip install ."),
+    ],
+)
+def test_broken_stacks(versions, cause, repair):
+    (problem,) = stack_problems(versions)
+    assert cause in problem.cause and repair in problem.repair
+    assert not [*stack_problems(DEFAULT), *stack_problems(OPENMMLAB)]
+
+
+@pytest.mark.parametrize("command", [["doctor"], ["train", "swdf_quick"]])
+def test_opencv_without_its_graphics_library(tmp_path, command):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object')")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    result = subprocess.run(
+        [sys.executable, "-m", "mmseg_mining", *command], env=env, capture_output=True, text=True
+    )
+    assert result.returncode and "Traceback" not in result.stderr
+    assert "pip install --no-deps opencv-python-headless" in result.stderr
