@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint
+OPENMMLAB ?= .venv-openmmlab
+CONDA ?= micromamba
+
+.PHONY: install demo test lint test-faults test-wheel test-openmmlab benchmark-gpu
 
 install: $(INSTALLED)
 
@@ -26,3 +29,31 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-faults: install
+	FAULT_TRIALS=20 $(BIN)/pytest tests/test_faults.py
+
+test-wheel:
+	PYTHON=$(PYTHON) tools/check_wheel.sh
+
+$(OPENMMLAB)/.installed: $(wildcard requirements/*.txt)
+	$(CONDA) create -y -q -p $(abspath $(OPENMMLAB)) -c conda-forge \
+		python=3.10 "mmcv=2.1.0=cpu*" torchvision "numpy<2" "setuptools<81" pip
+	$(OPENMMLAB)/bin/python -m pip install -q -r requirements/openmmlab.txt pytest scikit-learn
+	$(OPENMMLAB)/bin/python -m pip uninstall -y opencv-python
+	$(OPENMMLAB)/bin/python -m pip install --no-deps "opencv-python-headless<4.12"
+	$(OPENMMLAB)/bin/python -m pip install --no-deps -e .
+	touch $@
+
+test-openmmlab: $(OPENMMLAB)/.installed
+	$(OPENMMLAB)/bin/python -m pytest tests/apis tests/cli tests/datasets tests/engine \
+		tests/evaluation tests/formats tests/models tests/ops tests/test_configs.py tests/test_tools.py
+
+# The kernels' checks, each method's training under AMP, and the timings.
+benchmark-gpu: install
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no GPU'"
+	$(BIN)/pytest tests/ops/test_gpu_backends.py
+	$(BIN)/pytest tests/apis -k under_amp
+	$(BIN)/python benchmarks/scan.py --device cuda
+	$(BIN)/python benchmarks/model_cost.py upernet_convnextv2_fjmine swdf_convnextv2_fjmine \
+		--device cuda --batch 4 --train

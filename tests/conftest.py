@@ -42,6 +42,7 @@ def dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_file(dataset, tmp_path_factory):
     options = {"train_cfg.max_iters": 60, "default_hooks.checkpoint.interval": 30}
+    options["train_dataloader.batch_size"] = 12
     return apis.train(TINY, dataset, tmp_path_factory.mktemp("run"), cfg_options=options)
 
 

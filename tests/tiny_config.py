@@ -13,6 +13,8 @@ train_dataloader = dict(
         pipeline=[
             dict(type="LoadRaster"),
             dict(type="LoadAnnotations"),
+            dict(type="RandomZoom", ratio_range=(1, 2)),  # or it learns where the mines are
+            dict(type="RandomCrop", crop_size=(32, 32)),
             dict(type="RandomDihedral"),
             dict(type="PackSegInputs"),
         ]

@@ -1,13 +1,14 @@
-# The demo's model: small enough to learn a synthetic scene in two minutes, with no download.
+# The demo's model: small enough to learn a synthetic scene in a minute, with no download.
 _base_ = ["./swdf_quick.py"]
 
 model = dict(
-    backbone=dict(pretrained=False, dims=(16, 32, 48, 64), depths=(1, 1, 1, 1)),
-    neck=dict(in_channels=[32, 48, 64]),
-    decode_head=dict(in_channels=[16, 32, 48, 64], channels=24),
+    # From a random start, batch norm learns far sooner than ConvNeXt's layer norm.
+    backbone=dict(_delete_=True, type="ResNet", depth=18, stem_channels=16, base_channels=8),
+    neck=dict(in_channels=[16, 32, 64]),
+    decode_head=dict(in_channels=[8, 16, 32, 64], channels=16),
 )
 optim_wrapper = dict(
-    optimizer=dict(lr=4e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1.0)))
+    optimizer=dict(lr=8e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1.0)))
 )
-train_cfg = dict(max_iters=700)
+train_cfg = dict(max_iters=400)
 log_level = "ERROR"

@@ -25,7 +25,7 @@ def demo(out: PathLike | None = None) -> Path:
     synthetic_scene(896, seed=1).write(out / "synthetic.tif", out / "synthetic_mines.gpkg")
     prepare(out / "synthetic.tif", out / "synthetic_mines.gpkg", out / "dataset", tile=128)
 
-    print("2/4 Training a small SWDF-Net from a random start (about two minutes)", flush=True)
+    print("2/4 Training a small SWDF-Net from a random start (about a minute)", flush=True)
     model_file = train(CONFIG, out / "dataset", out / "run")
 
     print("3/4 Testing on ground that it has not seen", flush=True)

@@ -161,3 +161,12 @@ def test_what_is_missing_is_named(domains, dataset):
         apis.train("selftrain_quick", domains / "source")
     with pytest.raises(InputError, match="4 band"):
         apis.train("selftrain_quick", domains / "source", target=dataset)
+
+
+@pytest.mark.parametrize("config", OPTIONS)
+def test_adapting_under_amp(domains, config):
+    options = OPTIONS[config] | {"train_cfg.max_iters": 4, "model.warm_up": 0.2}
+    model = apis.train(
+        config, domains / "source", target=domains / "target", amp=True, cfg_options=options
+    )
+    assert all(weight.isfinite().all() for weight in read_weights(model).values())

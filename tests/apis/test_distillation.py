@@ -66,9 +66,9 @@ def test_the_students_output_depends_on_neither_teacher_nor_second_modality(runn
     data["inputs"][0][4:] = -1e4
     assert torch.equal(output(other, data), expected)
     data["inputs"] = [image[:4] for image in data["inputs"]]
-    assert torch.equal(
-        output(apis.load_model(f"{runner.work_dir}/model.safetensors")[0], data), expected
-    )
+    alone, _ = apis.load_model(f"{runner.work_dir}/model.safetensors")
+    # Its weights have another memory format, and so round differently.
+    torch.testing.assert_close(output(alone, data), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_the_students_file_is_a_plain_students_and_maps_the_image_alone(runner, dataset, tmp_path):
@@ -172,3 +172,10 @@ def test_a_teacher_maps_a_scene_with_heights(tmp_path):
     with pytest.raises(InputError, match="--aux: is missing"):
         apis.predict(teacher, images, "out")
     assert not apis.predict(teacher, images, "out", aux=tmp_path / "dsm").failures
+
+
+def test_both_stages_under_amp(dataset):
+    teacher = apis.train("mplnet_teacher_quick", dataset, amp=True, cfg_options=tiny_mplnet())
+    options = {"teacher": teacher, "amp": True, "cfg_options": tiny_student()}
+    for model in (teacher, apis.train("mplnet_quick", dataset, **options)):
+        assert all(weight.isfinite().all() for weight in read_weights(model).values())

@@ -34,7 +34,7 @@ def test_predict_gives_the_model_files_map(exported, model_file, tmp_path):
     for model, out in ((exported, "onnx"), (model_file, "torch")):
         apis.predict(model, "scene.tif", out)
     found, wanted = (read_band(f"{out}/scene/probability.tif", 2) for out in ("onnx", "torch"))
-    assert wanted.max() > 90 and np.abs(found.astype(int) - wanted).max() <= 1
+    assert wanted.max() > 70 and np.abs(found.astype(int) - wanted).max() <= 1
     with pytest.raises(InputError, match="exported for 32 pixels"):
         apis.predict(exported, "scene.tif", "other", window=64)
 

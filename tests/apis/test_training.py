@@ -82,13 +82,18 @@ def test_a_run_is_replaced_only_on_request(model_file, dataset, tmp_path):
         apis.train(run / "tiny_config.py")
 
 
-def test_mixed_precision_is_used_and_stays_finite(dataset):
+def test_training_under_amp_uses_it_and_stays_finite(dataset):
     plain = read_weights(apis.train(TINY, dataset, "plain"))
     mixed = read_weights(apis.train(TINY, dataset, "mixed", amp=True))
-    again = read_weights(apis.train(TINY, dataset, "again"))
     assert all(weight.isfinite().all() for weight in mixed.values())
     key = "decode_head.conv_seg.weight"
-    assert torch.equal(plain[key], again[key]) and not torch.equal(plain[key], mixed[key])
+    assert not torch.equal(plain[key], mixed[key])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="cuDNN picks its kernels by timing them")
+def test_a_seed_repeats_a_run(dataset):
+    first, again = (read_weights(apis.train(TINY, dataset, folder)) for folder in "ab")
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
 
 
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, tmp_path):

@@ -51,7 +51,9 @@ class CycleGenerator(BaseModule):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         height, width = x.shape[2:]
-        encoded = self.encoder(F.pad(x, (0, -width % 4, 0, -height % 4), mode="replicate"))
+        # To a multiple of four, and to two cells at least, so that there is something to reflect.
+        below, right = (max(-side % 4, 8 - side) for side in (height, width))
+        encoded = self.encoder(F.pad(x, (0, right, 0, below), mode="replicate"))
         return encoded, self.decoder(self.attention(encoded))[..., :height, :width]
 
 
