@@ -22,7 +22,7 @@ train_dataloader = dict(
 )
 val_dataloader = dict(num_workers=0)
 test_dataloader = dict(num_workers=0)
-optim_wrapper = dict(optimizer=dict(lr=1e-2))
+optim_wrapper = dict(optimizer=dict(lr=3e-2))
 param_scheduler = [dict(type="PolyLR", by_epoch=False)]
 train_cfg = dict(max_iters=2)
 default_hooks = dict(logger=dict(interval=1))

@@ -33,7 +33,7 @@ from mmseg_mining.engine.pretrained import (
     load_for_fine_tuning,
     pretrained_parts,
 )
-from mmseg_mining.engine.stacks import skip_trained_batches
+from mmseg_mining.engine.stacks import skip_trained_batches, without_missing_options
 from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.engine.work_dir import checkpoints, protect_existing_run, run_files
 from mmseg_mining.errors import InputError
@@ -127,16 +127,15 @@ class MiningRunner(Runner):
         return model
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
-        wants_amp = (
-            isinstance(optim_wrapper, dict) and optim_wrapper.get("type") == "AmpOptimWrapper"
-        )
-        if wants_amp and get_device() == "cpu":
+        if not isinstance(optim_wrapper, dict):
+            return super().build_optim_wrapper(optim_wrapper)
+        if optim_wrapper.get("type") == "AmpOptimWrapper" and get_device() == "cpu":
             optim_wrapper = {
                 key: value
                 for key, value in {**optim_wrapper, "type": "CpuAmpOptimWrapper"}.items()
                 if key not in ("loss_scale", "dtype")
             }
-        return super().build_optim_wrapper(optim_wrapper)
+        return super().build_optim_wrapper(without_missing_options(optim_wrapper))
 
     def register_hooks(self, default_hooks: Any = None, custom_hooks: Any = None) -> None:
         always = [{"type": f"mmseg.{name}"} for name in ALWAYS_ON_HOOKS]

@@ -3,7 +3,7 @@
 import _codecs
 import pickle
 import tarfile
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from itertools import chain, islice, repeat
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ from mmengine.dataset import InfiniteSampler
 _torch_load = torch.load
 _TENSOR_PARTS = {
     "_codecs.encode": _codecs.encode,
+    "collections.Counter": Counter,
     "collections.OrderedDict": OrderedDict,
     "torch.Size": torch.Size,
     "torch._utils._rebuild_parameter": torch._utils._rebuild_parameter,
@@ -43,6 +44,14 @@ def load_tensors(file: Any, stand_ins: Mapping[str, Any]) -> Any:
     refuse = Mock(side_effect=pickle.UnpicklingError("TorchScript and tar are not allowed"))
     with patch("torch.jit.load", refuse), patch.object(tarfile.TarFile, "extract", refuse):
         return _torch_load(file, "cpu", pickle_module=module, weights_only=False)
+
+
+def without_missing_options(optim_wrapper: dict) -> dict:
+    """Fused optimisers reached the CPU in torch 2.4. They differ from the others in speed alone."""
+    if torch.__version__ >= "2.4" or "optimizer" not in optim_wrapper:
+        return optim_wrapper
+    optimizer = {key: value for key, value in optim_wrapper["optimizer"].items() if key != "fused"}
+    return {**optim_wrapper, "optimizer": optimizer}
 
 
 def skip_trained_batches(loop: Any) -> None:
