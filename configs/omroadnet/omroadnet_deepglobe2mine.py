@@ -19,7 +19,6 @@ model = dict(
 custom_hooks = [dict(type="AdaptationHook"), dict(type="PseudoLabelHook")]
 
 geometry = [
-    dict(type="RandomZoom", ratio_range=(1.0, 1.0)),
     dict(type="RandomCrop", crop_size=(500, 500)),
     dict(type="RandomDihedral"),
 ]

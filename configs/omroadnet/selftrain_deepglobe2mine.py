@@ -26,7 +26,9 @@ model = dict(
 )
 custom_hooks = [dict(type="AdaptationHook", checks=dict())]
 
-colours = dict(type="RandomRadiometry", brightness=0.3, contrast=0.8, saturation=1.0, band_gain=0.1)
+colours = dict(
+    type="RandomRadiometry", brightness=0.3, contrast=0.8, saturation=1.0, band_gain=0.1, invert=0.5
+)
 geometry = [
     dict(type="RandomCrop", crop_size=(512, 512)),
     dict(type="RandomDihedral"),
@@ -36,7 +38,7 @@ train_pipeline = [
     dict(type="LoadAnnotations"),
     dict(type="RandomZoom", ratio_range=(0.8, 2.5)),  # the target's roads may be much wider
     *geometry,
-    dict(colours, invert=0.5),
+    colours,
     dict(type="PackSegInputs"),
 ]
 target_pipelines = dict(

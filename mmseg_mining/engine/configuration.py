@@ -74,6 +74,11 @@ def fit_to_dataset(cfg: Config) -> None:
     model.data_preprocessor.setdefault("mean", imagery.mean + (aux.mean if aux else []))
     model.data_preprocessor.setdefault("std", imagery.std + (aux.std if aux else []))
 
+    is_whole = (model.get("test_cfg") or {}).get("mode", "whole") == "whole"
+    if is_whole and any(max(tile.window[2:]) > manifest.tile_size for tile in manifest.tiles):
+        side = manifest.tile_size  # ISPRS keeps its test tiles uncut, at up to 6000 pixels
+        model.test_cfg = {"mode": "slide", "crop_size": (side,) * 2, "stride": (side * 3 // 4,) * 2}
+
     drawing = cfg.get("default_hooks", {}).get("visualization") or {}
     if drawing.get("type") != "OverlayHook":
         shared = {key: drawing[key] for key in ("draw", "show", "wait_time") if key in drawing}

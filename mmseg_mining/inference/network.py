@@ -26,8 +26,7 @@ class Probabilities(nn.Module):
         return self.logits(image).contiguous().softmax(1)
 
     def logits(self, image: Tensor) -> Tensor:
-        preprocessor = self.model.data_preprocessor
-        inputs = preprocessor.normalise(image).contiguous(memory_format=preprocessor.memory_format)
+        inputs = self.model.data_preprocessor.as_inputs(image)
         logits = self.model.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
         if logits.shape[1] > 1:
             return logits

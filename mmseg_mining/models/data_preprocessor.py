@@ -54,6 +54,10 @@ class RasterPreprocessor(BaseDataPreprocessor):
             raise ValueError(f"the model takes {len(self.mean)} bands, not {image.shape[-3]}")
         return ((image.float() - self.mean) / self.std).nan_to_num(0.0, 0.0, 0.0)
 
+    def as_inputs(self, batch: Tensor) -> Tensor:
+        """For raw values that are stacked and of a fitting size already."""
+        return self.normalise(batch).contiguous(memory_format=self.memory_format)
+
     def forward(self, data: dict, training: bool = False) -> dict[str, Any]:
         data = self.cast_data(data)
         raw, samples = data["inputs"], data.get("data_samples")

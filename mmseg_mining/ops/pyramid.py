@@ -45,7 +45,11 @@ def _times(matrix: Tensor, batch: Tensor) -> Tensor:
 
 def _shifted_upsampling(source: int, target: int, align_corners: bool, like: Tensor) -> Tensor:
     """For each of three taps, what it reads of a line that was upsampled: (3, target, source)."""
-    impulses = torch.eye(source, dtype=torch.promote_types(like.dtype, torch.float32), device=like.device)
-    matrix = F.interpolate(impulses[None, None], (target, source), mode="bilinear", align_corners=align_corners)
+    impulses = torch.eye(
+        source, dtype=torch.promote_types(like.dtype, torch.float32), device=like.device
+    )
+    matrix = F.interpolate(
+        impulses[None, None], (target, source), mode="bilinear", align_corners=align_corners
+    )
     padded = F.pad(matrix[0, 0], (0, 0, 1, 1)).to(like.dtype)
     return torch.stack([padded[tap : tap + target] for tap in range(3)])

@@ -1,22 +1,15 @@
+# The student's decoder, on two streams.
+_base_ = ["./mplnet_student.py"]
+
+widths = [64, 128, 256, 512, 512]
 model = dict(
-    type="EncoderDecoder",
-    data_preprocessor=dict(type="RasterPreprocessor"),
     backbone=dict(
+        _delete_=True,
         type="TwoStreamResNet",
         model_name="resnet50.a1_in1k",
         pretrained=True,
         inner_channels=[32, 64, 128, 256, 512],
-        out_channels=[64, 128, 256, 512, 512],
+        out_channels=widths,
     ),
-    decode_head=dict(
-        type="MPLNetHead",
-        in_channels=[64, 128, 256, 512, 512],
-        in_index=[0, 1, 2, 3, 4],
-        widths=[32, 64, 128, 256, 256],
-        num_classes=6,
-        norm_cfg=dict(type="SyncBN"),
-        loss_decode=dict(type="CrossEntropyLoss", avg_non_ignore=True),
-    ),
-    train_cfg=dict(),
-    test_cfg=dict(mode="slide", crop_size=(256, 256), stride=(192, 192)),
+    decode_head=dict(in_channels=widths),
 )

@@ -9,7 +9,7 @@ from mmseg.models.utils import resize
 from mmseg.utils import SampleList
 from torch import Tensor
 
-IGNORE = 255
+from mmseg_mining.geo.legend import IGNORE
 
 
 class Adapter(EncoderDecoder):
@@ -51,10 +51,7 @@ class Adapter(EncoderDecoder):
                 for x in images
             ]
         )
-        inputs = self.data_preprocessor.normalise(raw)
-        return inputs.contiguous(memory_format=self.data_preprocessor.memory_format), raw[
-            :, 0
-        ].isfinite()
+        return self.data_preprocessor.as_inputs(raw), raw[:, 0].isfinite()
 
     def cross_entropy(
         self, logits: Tensor, labels: Tensor, weights: Tensor | None = None
@@ -65,9 +62,8 @@ class Adapter(EncoderDecoder):
         )
         losses = F.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none")
         losses = losses * torch.where(labels > 0, self.foreground_weight, 1)
-        return (losses if weights is None else losses * weights).sum() / (
-            labels != IGNORE
-        ).sum().clamp(min=1)
+        losses = losses if weights is None else losses * weights
+        return losses.sum() / (labels != IGNORE).sum().clamp(min=1)
 
 
 def labels_of(samples: SampleList) -> Tensor:

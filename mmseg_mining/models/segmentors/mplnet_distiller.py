@@ -91,9 +91,7 @@ class MPLNetDistiller(EncoderDecoder):
     def _ask_teacher(self, raw: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         if "teacher" not in self.__dict__:
             raise RuntimeError("MPLNetDistiller has no teacher: add TeacherHook to custom_hooks")
-        preprocessor = self.teacher.data_preprocessor
-        inputs = preprocessor.normalise(raw).contiguous(memory_format=preprocessor.memory_format)
-        features = self.teacher.extract_feat(inputs)
+        features = self.teacher.extract_feat(self.teacher.data_preprocessor.as_inputs(raw))
         return features, self.teacher.decode_head(features)
 
     def _distil(self, p_s: Tensor, p_t: Tensor, raw: Tensor) -> Tensor:

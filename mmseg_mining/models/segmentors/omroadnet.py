@@ -8,9 +8,10 @@ from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor, nn
 
+from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.models.backbones.cycle_generator import reflecting_conv
 from mmseg_mining.models.layers import DomainClassifier, ImageHistory
-from mmseg_mining.models.segmentors.adapter import IGNORE, Adapter, labels_of
+from mmseg_mining.models.segmentors.adapter import Adapter, labels_of
 
 
 @MODELS.register_module()

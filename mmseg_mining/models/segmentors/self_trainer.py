@@ -9,7 +9,8 @@ from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor
 
-from mmseg_mining.models.segmentors.adapter import IGNORE, Adapter, labels_of
+from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.models.segmentors.adapter import Adapter, labels_of
 
 
 @MODELS.register_module()
@@ -40,7 +41,7 @@ class SelfTrainer(Adapter):
         self,
         momentum: float = 0.99,
         confident: float = 0.9,
-        road_share: float = 1,
+        road_share: float = 2,
         target_weight: float = 1,
         **kwargs: Any,
     ) -> None:
