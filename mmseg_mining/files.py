@@ -14,6 +14,13 @@ from uuid import uuid4
 from mmseg_mining.errors import InputError
 
 PathLike = str | os.PathLike[str]
+LEAST_FREE_BYTES = 8 * 2**20
+
+
+def require_space(folder: Path) -> None:
+    """GDAL, SQLite and torch report a full disk in other words, or not at all."""
+    if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
+        raise InputError(folder, "is on a full disk.", "Make room, and run the command again.")
 
 
 @contextmanager
@@ -30,6 +37,9 @@ def staged_file(path: Path) -> Iterator[Path]:
         with stage.open("rb+") as file:
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         stage.replace(path)
+    except Exception:
+        require_space(path.parent)
+        raise
     finally:
         stage.unlink(missing_ok=True)
 
@@ -48,6 +58,9 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     folder.mkdir(parents=True)
     try:
         yield folder
+    except Exception:
+        require_space(home)
+        raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

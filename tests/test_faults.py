@@ -10,6 +10,7 @@ import shutil
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,11 +19,12 @@ from mmseg_mining import apis
 from mmseg_mining.cli import main
 from mmseg_mining.engine.checkpoints import read_checkpoint
 from mmseg_mining.engine.work_dir import checkpoints
+from mmseg_mining.errors import InputError
 from mmseg_mining.formats.result_folder import file_hash, read_summary
 from tests.helpers import TINY, box, mine_scene, read_band, three_sites
 
 TRIALS = int(os.environ.get("FAULT_TRIALS", 2))
-pytestmark = pytest.mark.parametrize("fault", ["kill", "full disk"])
+each_fault = pytest.mark.parametrize("fault", ["kill", "full disk"])
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,7 @@ def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
 
 
+@each_fault
 def test_train(processes, fault, dataset):
     options = {"train_cfg.max_iters": 24, "default_hooks.checkpoint.interval": 1}
     options |= {"default_hooks.checkpoint.max_keep_ckpts": 1, "log_level": "ERROR"}
@@ -95,6 +98,7 @@ def test_train(processes, fault, dataset):
         assert not list(Path("run").glob(".*"))
 
 
+@each_fault
 def test_prepare(processes, fault, tmp_path):
     images, mines = three_sites(tmp_path / "in", bands=10, dtype="float32")
     arguments = ["prepare", images, "--labels", mines, "--out", "data", "--tile", 32, "--overwrite"]
@@ -120,6 +124,7 @@ def assert_whole_or_plainly_not(folder, like):
             assert any(np.array_equal(*(read_band(f / name) for f in (folder, x))) for x in like)
 
 
+@each_fault
 def test_predict(processes, fault, model_file, tmp_path):
     mines = [box(x, y, 20, 20) for x in range(0, 500, 50) for y in range(0, 300, 50)]
     mine_scene(tmp_path / "scene.tif", mines, (300, 500), bands=4)
@@ -135,3 +140,11 @@ def test_predict(processes, fault, model_file, tmp_path):
         assert_whole_or_plainly_not(Path("out/scene"), [Path("old/scene"), Path("whole/scene")])
         assert "classes" in predict("out").scenes[0].summary
         assert_whole_or_plainly_not(Path("out/scene"), [Path("whole/scene")])
+
+
+def test_a_full_disk_is_named_though_gdal_says_nothing(model_file, tmp_path, monkeypatch):
+    mine_scene(tmp_path / "scene.tif", [box(9, 9, 9, 9)], bands=4)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(InputError, match="out: is on a full disk"):
+        apis.predict(model_file, "scene.tif", "out")
+    assert not contents("out")

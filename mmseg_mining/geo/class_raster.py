@@ -14,6 +14,7 @@ from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.files import require_space
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.legend import IGNORE, Legend, decide_legends, parse_value_map
 from mmseg_mining.geo.masks import Mask, MaskSurvey
@@ -137,25 +138,19 @@ def _legend_of(survey: MaskSurvey, value_map: str | None) -> Legend:
 
 @contextmanager
 def creating_cog(path: Path, grid: Grid, count: int, resampling: str) -> Iterator[Any]:
-    """Yield an 8-bit raster to fill in any order, and then save it as a Cloud-Optimised GeoTIFF."""
+    """Yield an 8-bit raster to fill in any order, and then save it as a Cloud-Optimised GeoTIFF.
+
+    `path` belongs in a scratch folder: a failure leaves a draft beside it.
+    """
     draft = path.with_name(f"draft-{path.name}")
     layout = {"tiled": True, "interleave": "band", "zlevel": 1, "bigtiff": "if_safer"}
-    try:
-        with create_geotiff(draft, grid, count, "uint8", nodata=IGNORE, **layout) as raster:
-            yield raster
-        with reading(draft):
-            rasterio.shutil.copy(
-                draft,
-                path,
-                driver="COG",
-                compress="deflate",
-                level=3,
-                bigtiff="if_safer",
-                resampling=resampling,
-                num_threads="all_cpus",
-            )
-    finally:
-        draft.unlink(missing_ok=True)
+    with create_geotiff(draft, grid, count, "uint8", nodata=IGNORE, **layout) as raster:
+        yield raster
+    options = {"compress": "deflate", "level": 3, "bigtiff": "if_safer", "num_threads": "all_cpus"}
+    with reading(draft):
+        rasterio.shutil.copy(draft, path, driver="COG", resampling=resampling, **options)
+    require_space(path.parent)  # before the draft makes room, and hides that either was cut short
+    draft.unlink()
 
 
 @contextmanager
