@@ -134,6 +134,8 @@ def main() -> None:
     parser.add_argument("--memory", action="store_true", help="peak memory, in place of time")
     args = parser.parse_args()
     print(f"Back end: {backend_for(args.device)}")
+    if args.device.type == "cuda" and not find_spec("mamba_ssm"):
+        print('To measure against mamba-ssm, first run: pip install ".[mamba]"')
     for batch in args.batch:
         for with_backward in (False, True):
             compare(batch, with_backward, args.device, args.memory)

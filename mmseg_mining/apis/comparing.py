@@ -1,31 +1,24 @@
 """Several configs, trained and tested alike, in one table."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
-import torch
-from mmengine.config import Config
+from filelock import FileLock
 
-from mmseg_mining.apis.training import load_config, load_model, test, train
+from mmseg_mining.apis.compared_runs import COSTED_SIDE, Protocol, plan
+from mmseg_mining.apis.training import load_config
 from mmseg_mining.comparison.scores import Run, summarise
 from mmseg_mining.comparison.tables import FILES, as_markdown, write_tables
 from mmseg_mining.engine.configuration import use_dataset
-from mmseg_mining.engine.work_dir import checkpoints
 from mmseg_mining.errors import InputError
-from mmseg_mining.evaluation.cost import count_flops, count_parameters
 from mmseg_mining.evaluation.samples import indices_of
-from mmseg_mining.files import PathLike, digest_of, read_json, write_json
+from mmseg_mining.files import PathLike, digest_of
 from mmseg_mining.formats.dataset_folder import MANIFEST, Manifest
-from mmseg_mining.formats.model_file import MODEL_FILE
 from mmseg_mining.formats.result_folder import file_hash, new_result
-from mmseg_mining.preparation.folds import deal_folds, write_fold
-
-COSTED_SIDE = 256
+from mmseg_mining.preparation.folds import deal_folds, whole_site_of, write_fold
 
 
 @dataclass(frozen=True)
@@ -70,23 +63,27 @@ def compare(
     data, out, options = Path(data), Path(out), {"log_level": "ERROR", **(cfg_options or {})}
     if folds and (target or split != "test"):
         raise InputError("--folds", "cannot go with --target or --split.", "Leave one out.")
-    entries = _entries(configs, options, target)
     tested = Manifest.read(Path(target or data))
     tiles = tested.tiles if folds else tested.tiles_of(split)
     if not (tiles and tested.classes):
         raise InputError(target or data, f"has no labelled {split} split.", "Prepare it with one.")
-    datasets = _fold_datasets(data, folds, out) if folds else [data]
-    protocol = _Protocol(
-        _evaluator(configs[0], options, target or data), target, split, amp, options
-    )
+    if tested.classes != (classes := Manifest.read(data).classes):
+        raise InputError(target, f"lacks the classes {classes}.", "Name them with --classes.")
+    entries = plan(configs, options, data, target)
+    protocol = Protocol(_evaluator(configs[0], options, target or data), target, split, amp, on_run)
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / ".lock")  # several processes may share the folder, a seed each
+    with lock:
+        datasets = _fold_datasets(data, folds, out) if folds else [data]
 
     runs: dict[str, list[Run]] = {entry.name: [] for entry in entries}
     for seed, (fold, dataset), entry in product(sorted(set(seeds)), enumerate(datasets), entries):
         folder = out / entry.name / f"{f'fold{fold}_' * bool(folds)}seed{seed}"
-        runs[entry.name].append(protocol.run(entry, dataset, fold, seed, folder, on_run))
+        runs[entry.name].append(protocol.run(entry, dataset, fold, seed, folder))
 
-    by_site = len({tile.site for tile in tiles}) > 1
-    unit_of = {tile.name: tile.site if by_site else tile.name for tile in tiles}
+    sites = {tile.name: whole_site_of(tile) if folds else tile.site for tile in tiles}
+    by_site = len(set(sites.values())) > 1
+    unit_of = sites if by_site else {name: name for name in sites}
     named = protocol.evaluator[0].get("mean_classes")
     named = named or tested.classes[len(tested.classes) == 2 :]
     rows = summarise(runs, unit_of, indices_of(named, tested.classes))
@@ -94,42 +91,16 @@ def compare(
         f"Per cent, for {', '.join(named)}; the mean of {len(set(seeds))} seed(s), "
         f"{f'over {folds} folds of sites' if folds else f'on the {split} split'}. "
         f"Intervals are from a paired bootstrap over {len(set(unit_of.values()))} "
-        f"{'sites' if by_site else 'tiles'}. FLOPs are for {COSTED_SIDE} x {COSTED_SIDE} pixels."
+        f"{'sites' if by_site else 'tiles'}. "
+        f"FLOPs are for {COSTED_SIDE} x {COSTED_SIDE} pixels, as run."
     )
-    with new_result(out, FILES, overwrite, listing="comparison.json") as (stage, summary):
+    heads = [entry.cfg.model.decode_head for entry in entries]
+    if {"SWDFHead", "UPerHead"} <= {head["type"] for head in heads if isinstance(head, dict)}:
+        caption += " SWDFHead does UPerHead's fusion in fewer, which is not the method's doing."
+    with lock, new_result(out, FILES, overwrite, listing="comparison.json") as (stage, summary):
         summary.update(rows=rows, caption=caption)
         write_tables(stage, rows, caption)
     return Comparison(out, rows, as_markdown(rows, caption))
-
-
-@dataclass(frozen=True)
-class _Entry:
-    name: str
-    config: PathLike
-    cfg: Config
-    teacher: str | None
-
-
-def _entries(
-    configs: Sequence[PathLike], options: Mapping[str, Any], target: PathLike | None
-) -> list[_Entry]:
-    """Every config is looked over first, so that none fails after hours of the others."""
-    entries: list[_Entry] = []
-    for config in configs:
-        name, cfg, teacher = Path(config).stem, load_config(config, options), None
-        if name in [entry.name for entry in entries] or "model" not in cfg:
-            raise InputError(
-                config, "describes no model, or has another's name.", "Rename it or leave it out."
-            )
-        if cfg.model.type == "MPLNetDistiller" and not cfg.get("teacher"):
-            teachers = [e.name for e in entries if e.cfg.model.backbone.type == "TwoStreamResNet"]
-            if not teachers:
-                raise InputError(config, "has no teacher.", "List a teacher config before it.")
-            teacher = teachers[-1]
-        if "target" in cfg and not target:
-            raise InputError(config, "adapts to a target.", "Give one with --target.")
-        entries.append(_Entry(name, config, cfg, teacher))
-    return entries
 
 
 def _fold_datasets(data: Path, count: int, out: Path) -> list[Path]:
@@ -149,84 +120,3 @@ def _evaluator(config: PathLike, options: Mapping[str, Any], data: PathLike) -> 
     metrics = [dict(metric) for metric in (metrics if isinstance(metrics, list) else [metrics])]
     is_counted = metrics[0]["type"] == "ConfusionMetric"
     return metrics if is_counted else [{"type": "ConfusionMetric"}, *metrics]
-
-
-@dataclass(frozen=True)
-class _Protocol:
-    """What every run has in common."""
-
-    evaluator: list[dict]
-    target: PathLike | None
-    split: str
-    amp: bool
-    options: Mapping[str, Any]
-
-    def run(
-        self,
-        entry: _Entry,
-        dataset: Path,
-        fold: int,
-        seed: int,
-        folder: Path,
-        announce: Callable[[Path], None] | None,
-    ) -> Run:
-        target = self.target if "target" in entry.cfg else None
-        manifests = [file_hash(Path(root, MANIFEST)) for root in (dataset, target) if root]
-        _claim(folder, digest_of([entry.cfg.to_dict(), entry.teacher, manifests, self.amp]))
-        tested = Path(self.target or dataset)
-        scoring = digest_of([self.evaluator, file_hash(tested / MANIFEST)])
-        model, record = folder / MODEL_FILE, folder / f"{self.split}_{scoring[:8]}.json"
-        if announce and not record.exists():
-            announce(folder)
-        if not model.exists():
-            train(
-                entry.config,
-                dataset,
-                folder,
-                teacher=entry.teacher
-                and folder.parents[1] / entry.teacher / folder.name / MODEL_FILE,
-                target=target,
-                resume=True,
-                amp=self.amp,
-                seed=seed,
-                cfg_options=self.options,
-            )
-            # Dozens of runs would fill a disk, and the model file has the weights.
-            for path in checkpoints(folder):
-                path.unlink()
-        if not record.exists():
-            write_json(record, asdict(self._score(entry, model, tested, fold, seed)))
-        return Run(**read_json(record))
-
-    def _score(self, entry: _Entry, model: Path, dataset: Path, fold: int, seed: int) -> Run:
-        with tempfile.TemporaryDirectory() as scratch:
-            file, (first, *others) = Path(scratch, "counts.json"), self.evaluator
-            metrics = test(
-                entry.config,
-                model,
-                dataset,
-                model.parent,
-                split=self.split,
-                evaluator=[{**first, "counts_file": str(file)}, *others],
-                cfg_options=self.options,
-            )
-            counts = read_json(file)
-        network, _ = load_model(model)
-        inputs = torch.zeros(1, len(network.data_preprocessor.mean), COSTED_SIDE, COSTED_SIDE)
-        defined = {key: value for key, value in metrics.items() if isfinite(value)}
-        return Run(
-            fold, seed, counts, defined, count_parameters(network), count_flops(network, inputs)
-        )
-
-
-def _claim(folder: Path, digest: str) -> None:
-    """A run's folder is for one config, dataset and set of options."""
-    path = folder / "inputs.json"
-    if not (folder / MODEL_FILE).exists() and not checkpoints(folder):
-        write_json(path, digest)
-    elif not path.exists() or read_json(path) != digest:
-        raise InputError(
-            folder,
-            "holds a run of other data or settings, which would not be comparable.",
-            "Give another --out, or delete that folder.",
-        )

@@ -11,7 +11,6 @@ from mmseg_mining.installation import (
     DEFAULT_STACK,
     OPENCV_BUILDS,
     OPENMMLAB_STACK,
-    REINSTALL,
     Problem,
     repair_for,
     stack_name,
@@ -20,6 +19,7 @@ from mmseg_mining.installation import (
 
 OTHERS = ("torch", "torchvision", "numpy", "numba", "timm", "rasterio", "pyogrio", "shapely")
 OPTIONAL = ("triton", "mamba-ssm", "onnxruntime")
+MATCH_DRIVER = "nvidia-smi   # then install the torch build for its CUDA version, or a newer driver"
 # Each needs those before it, so only the first failure in a chain says anything.
 IMPORT_CHAINS = (
     ("numpy", "rasterio", "pyogrio", "mmseg_mining.apis.measuring"),
@@ -68,18 +68,20 @@ def _try_devices(problems: list[Problem]) -> dict[str, str]:
 
     from mmseg_mining.ops.scan_backends import backend_for, fault_of
 
-    names = {"cpu": f"{torch.get_num_threads()} thread(s)"}
-    names |= {f"cuda:{i}": torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())}
-    scans = {device: backend_for(torch.device(device)) for device in names}
-    if fault := fault_of("cpu", torch.device("cpu")):
-        problems.append(Problem(f"The CPU has a scan {fault}.", "pip install --upgrade numba"))
-    problems += [
-        Problem(
-            f"{device} has no fused scan: {scan}.", f"pip install --upgrade torch && {REINSTALL}"
-        )
-        for device, scan in scans.items()
-        if scan.name == "portable" and scan.passed_over
-    ]
+    devices, gpus = {}, [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
+    for device in [torch.device("cpu"), *gpus]:
+        try:
+            is_gpu = device.type == "cuda"
+            name = torch.cuda.get_device_name(device) if is_gpu else platform.machine()
+            scan = backend_for(device)
+            fault = fault_of(scan.name, device)
+        except (RuntimeError, AssertionError) as error:
+            problems.append(Problem(f"{device} cannot be used ({error}).", MATCH_DRIVER))
+            continue
+        devices[str(device)] = f"{name}; selective scan: {scan}"
+        if fault or (scan.name == "portable" and scan.passed_over):
+            repair = f"pip install --upgrade {'torch torchvision' if is_gpu else 'numba'}"
+            problems.append(Problem(f"{device} has no fused scan: {scan} {fault or ''}", repair))
     if shutil.which("nvidia-smi") and torch.version.cuda is None:
         problems.append(
             Problem(
@@ -87,4 +89,4 @@ def _try_devices(problems: list[Problem]) -> dict[str, str]:
                 "pip install --force-reinstall torch torchvision",
             )
         )
-    return {device: f"{name}; selective scan: {scans[device]}" for device, name in names.items()}
+    return devices

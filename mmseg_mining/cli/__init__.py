@@ -54,11 +54,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _restart_in_utf8() -> None:
     """GDAL takes names as UTF-8 whatever the locale, so Python must read them so too."""
-    if sys.getfilesystemencoding() != "utf-8":
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         with suppress(UnicodeError):  # what was typed in the locale's own encoding stays so
             arguments = [os.fsencode(argument) for argument in sys.orig_argv]
             b"".join(arguments).decode()
-            os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
+            os.execv(sys.executable, [arguments[0], b"-Xutf8", *arguments[1:]])
 
 
 def main(argv: Sequence[str] | None = None) -> None:

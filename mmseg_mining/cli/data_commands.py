@@ -77,7 +77,8 @@ def print_findings(findings: "Findings") -> None:
     print_dataset(findings.manifest, {k: own.tolist() for k, own in findings.class_pixels.items()})
     for caution in findings.cautions:
         print(f"warning: {caution}")
-    print(f"Contact sheet: {findings.contact_sheet}", flush=True)
+    if findings.contact_sheet:
+        print(f"Contact sheet: {findings.contact_sheet}", flush=True)
     if problems := findings.problems:
         listed = bullet_list(problems, len(problems))
         sys.exit(f"error: {len(problems)} problem(s):{listed}\nMend them, or prepare it again.")

@@ -122,8 +122,9 @@ class MiningRunner(Runner):
         else:
             model = super().wrap_model(model_wrapper_cfg, model)
         allow_batch_of_one(model)
-        if scans := [module for module in model.modules() if isinstance(module, CrossScan)]:
-            self.logger.info(f"Selective scan: {backend_for(scans[0].D.device)}")
+        scans = [module for module in model.modules() if isinstance(module, CrossScan)]
+        for choice in {str(backend_for(scan.D.device, scan.states)) for scan in scans}:
+            self.logger.info(f"Selective scan: {choice}")
         return model
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:

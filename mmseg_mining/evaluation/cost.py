@@ -22,7 +22,7 @@ def count_flops(model: nn.Module, inputs: Tensor) -> int:
     scans = []
 
     def count_scan(scan: Any, _: Any, output: Tensor) -> None:
-        scans.append(SCAN_FLOPS * output.numel() * len(scan.A_log) // len(scan.D))
+        scans.append(SCAN_FLOPS * output.numel() * scan.states)
 
     hooks = [
         m.register_forward_hook(count_scan) for m in model.modules() if isinstance(m, CrossScan)

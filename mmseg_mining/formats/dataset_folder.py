@@ -89,6 +89,10 @@ class Manifest:
         require_version(path, version, FORMAT_VERSION, "a dataset description")
         try:
             require_class_count(path, len(content["classes"]))
+            if any(len(t["class_pixels"]) != len(content["classes"]) for t in content["tiles"]):
+                raise InputError(
+                    path, "has other classes than its tiles count.", "Prepare the dataset again."
+                )
             return cls(
                 classes=content["classes"],
                 palette=content["palette"],

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mmseg_mining.geo.grid import PIXEL_SIZE_TOLERANCE
 from mmseg_mining.geo.scene import plain_band_name
 
 # Bright pixels this many times brighter or darker than in training are in other units. Cloud
@@ -61,6 +62,9 @@ class Imagery:
         ours, theirs = ([plain_band_name(n or "") for n in x.band_names] for x in (self, other))
         if ours != theirs and sorted(ours) == sorted(theirs):
             return f"bands {self.band_names} against {other.band_names}"
+        sizes = sorted(size for size in (self.pixel_size, other.pixel_size) if size)
+        if len(sizes) == 2 and sizes[1] > PIXEL_SIZE_TOLERANCE * sizes[0]:
+            return f"pixels of {self.pixel_size:.3g} m against {other.pixel_size:.3g} m"
         if not self.fits_range(other.value_range, other.dtype):
             ranges = (describe_range(imagery.value_range) for imagery in (self, other))
             return "values {} against {}".format(*ranges)

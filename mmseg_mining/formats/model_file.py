@@ -86,7 +86,7 @@ class ModelCard:
             raise InputError(
                 path,
                 f"was trained on other imagery than the dataset's: {difference}.",
-                "Prepare the dataset with the model's bands and units.",
+                "Prepare the dataset with the model's --bands, --pixel-size and units.",
             )
 
 

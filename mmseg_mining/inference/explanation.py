@@ -74,8 +74,9 @@ def _keep_output(seen: dict, name: str) -> Callable:
     return lambda _module, _inputs, output: seen.update({name: output})
 
 
-def _by_stride(levels: tuple[Tensor, ...], height: int) -> dict[str, Tensor]:
+def _by_stride(levels: Tensor | tuple[Tensor, ...], height: int) -> dict[str, Tensor]:
     """Of two levels at one stride the later counts, so SWDF-Net shows its enhanced ones."""
+    levels = (levels,) if isinstance(levels, Tensor) else levels
     return {f"stride {round(height / level.shape[2])}": level for level in levels}
 
 

@@ -33,14 +33,15 @@ def scan_by(backend: str) -> Callable[..., Tensor]:
 
 
 @cache
-def backend_for(device: torch.device) -> Choice:
+def backend_for(device: torch.device, states: int = 16) -> Choice:
+    """Each state size is a kernel of its own, and gets its own trial."""
     preferred = os.environ.get(PREFERENCE_VARIABLE)
     if device.type == "cpu" and preferred in (None, "", "cpu"):
         return Choice("cpu")
     usual = {"cpu": ["cpu"], "cuda": ["triton", "mamba"]}.get(device.type, [])
     name, passed_over = "portable", {}
     for candidate in dict.fromkeys([preferred, *usual] if preferred else usual):
-        if not (fault := fault_of(candidate, device)):
+        if not (fault := fault_of(candidate, device, states)):
             name = candidate
             break
         passed_over[candidate] = fault
@@ -50,12 +51,12 @@ def backend_for(device: torch.device) -> Choice:
     return choice
 
 
-def fault_of(backend: str, device: torch.device) -> str | None:
+def fault_of(backend: str, device: torch.device, states: int = 16) -> str | None:
     """Why a back end cannot be trusted on a device, judged by its values and all its gradients."""
     with torch.inference_mode(False), torch.enable_grad():
-        expected = _trial(scan_by("portable"), device)
+        expected = _trial(scan_by("portable"), device, states)
         try:
-            found = _trial(scan_by(backend), device)
+            found = _trial(scan_by(backend), device, states)
         except Exception as error:  # builds that import may still fail when called, in any way
             return f"which failed ({type(error).__name__}: {error})".splitlines()[0]
     for ours, theirs in zip(expected, found, strict=True):
@@ -64,21 +65,17 @@ def fault_of(backend: str, device: torch.device) -> str | None:
     return None
 
 
-def _trial(scan: Callable[..., Tensor], device: torch.device) -> list[Tensor]:
+def _trial(scan: Callable[..., Tensor], device: torch.device, states: int) -> list[Tensor]:
     """Sizes that fill no block or chunk evenly. Training's own random numbers are left alone."""
-    random, (batch, length, groups, dim, states) = (
-        torch.Generator().manual_seed(0),
-        (2, 35, 2, 19, 16),
-    )
-    sequence = (batch, length, groups)
-    u, dt, B, C, dy = (
-        torch.randn(shape, generator=random).to(device).requires_grad_()
-        for shape in [
-            (batch, length, 1, dim),
-            *((*sequence, n) for n in (dim, states, states, dim)),
-        ]
-    )
-    A = -torch.rand(groups, dim, states, generator=random).to(device).requires_grad_()
-    routes = torch.rand(groups, length, generator=random).argsort().to(device)
-    y = scan(u, dt, A, B, C, routes, True)
-    return [y, *torch.autograd.grad(y, (u, dt, A, B, C), dy)]
+    random, (batch, length, groups, dim) = torch.Generator().manual_seed(0), (2, 70, 2, 19)
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=random).to(device)
+
+    dt, B, C, dy = (noise(batch, length, groups, width) for width in (dim, states, states, dim))
+    u, A = noise(batch, length, 1, dim), -noise(groups, dim, states).abs()
+    routes = noise(groups, length).argsort()
+    inferred = scan(u, dt, A, B, C, routes, True)  # which keeps no states
+    inputs = [tensor.requires_grad_() for tensor in (u, dt, A, B, C)]
+    y = scan(*inputs, routes, True)
+    return [inferred, y, *torch.autograd.grad(y, inputs, dy)]

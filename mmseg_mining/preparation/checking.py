@@ -105,7 +105,8 @@ def _faults_of(mask: np.ndarray, tile: Tile, findings: Findings) -> Iterator[str
     if mask.ndim != 2 or mask.dtype != np.uint8:
         yield "is not one 8-bit band of class numbers"
         return
-    counts, classes = np.bincount(mask.ravel(), minlength=IGNORE + 1), len(tile.class_pixels)
+    counts = np.bincount(mask.ravel(), minlength=IGNORE + 1)
+    classes = len(findings.manifest.classes)
     findings.class_pixels[tile.split] += counts[:classes]
     if stray := (np.flatnonzero(counts[classes:IGNORE]) + classes).tolist():
         yield f"holds values beyond the {classes} classes: {', '.join(map(str, stray[:8]))}"

@@ -21,7 +21,7 @@ def deal_folds(root: Path, count: int) -> list[set[str]]:
     """The sites of each fold, from all the splits, as even as can be in ground and foreground."""
     pixels: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
     for tile in Manifest.read(root).tiles:
-        pixels[_site_of(tile)] += sum(tile.class_pixels), sum(tile.class_pixels[1:])
+        pixels[whole_site_of(tile)] += sum(tile.class_pixels), sum(tile.class_pixels[1:])
     ground, foreground = np.array(list(pixels.values())).T
     deal = assign(ground, foreground, dict.fromkeys(map(str, range(count)), 1), seed=0)
     if count < 2 or deal is None:
@@ -46,7 +46,7 @@ def write_fold(root: Path, held_out: set[str], out: Path) -> None:
             mask, earlier = read_mask(old.mask_path(root)), scored[old.source, old.site]
             counted = (mask != IGNORE) & ~_covered(old, earlier)
             earlier.append(old)
-            is_test = _site_of(old) in held_out
+            is_test = whole_site_of(old) in held_out
             mask = np.where(counted, mask, IGNORE) if is_test else mask
             counts = np.bincount(mask.ravel(), minlength=IGNORE)[: len(manifest.classes)]
             new = replace(old, split="test" if is_test else "train", class_pixels=counts.tolist())
@@ -66,7 +66,7 @@ def write_fold(root: Path, held_out: set[str], out: Path) -> None:
         replace(manifest, imagery=image, aux=second, tiles=tiles).write(stage)
 
 
-def _site_of(tile: Tile) -> str:
+def whole_site_of(tile: Tile) -> str:
     """The blocks of one scene stay together: only between the first splits is there a gap."""
     return tile.site.partition("/")[0]
 

@@ -33,11 +33,11 @@ def draw_explanation(
 ) -> None:
     rows = {"Grad-CAM": grad_cams, "PMFF weight": scale_weights, "Wavelet band": wavelet_bands}
     rows = {name: maps for name, maps in rows.items() if maps}
-    columns = max(3, *map(len, rows.values()))
+    columns = max([3, *map(len, rows.values())])
     frame: dict[str, Any] = {"extent": (0, picture.shape[1], len(picture), 0)}
     with plain_figure(2.9 * columns, 2.8 * (len(rows) + 1), path) as figure:
         figure.suptitle(title)
-        first, *others = figure.subplots(len(rows) + 1, columns)
+        first, *others = figure.subplots(len(rows) + 1, columns, squeeze=False)
         for axes in figure.axes:
             axes.set_axis_off()
         show(first[0], picture, "Image")

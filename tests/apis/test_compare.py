@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from mmseg_mining.comparison.scores import Run, summarise
 from mmseg_mining.errors import InputError
 from mmseg_mining.formats.dataset_folder import Manifest, read_mask
 from mmseg_mining.preparation.folds import deal_folds, write_fold
-from tests.helpers import TINY, box, mine_scene, read_tile, tiny_mplnet, write_layer
+from tests.helpers import TINY, box, mine_scene, read_tile, three_sites, tiny_mplnet, write_layer
 
 
 def write_config(name, text):
@@ -22,7 +23,7 @@ def write_config(name, text):
 
 def test_seeds_and_folds_make_one_table_and_are_not_run_twice(dataset):
     configs = [write_config("=a|b.py", "model = dict(neck=dict(use_wmfe=False))"), TINY]
-    started, options = [], {"folds": 2, "cfg_options": {"train_cfg.max_iters": 8}}
+    started, options = [], {"folds": 2, "cfg_options": {"train_cfg.max_iters": 25}}
     apis.compare(configs[:1], dataset, "out", seeds=[1], **options)
     result = apis.compare(configs, dataset, "out", seeds=[0, 1], on_run=started.append, **options)
     assert len(started) == 6 and Path("out/=a|b/fold0_seed1") not in started
@@ -64,6 +65,14 @@ def test_a_student_learns_from_the_teacher_before_it(dataset):
     result = apis.compare(configs, dataset, "out", seeds=[3], cfg_options=tiny_mplnet())
     assert "6 tiles" in result.markdown
     assert "mplnet_teacher_quick/seed3" in Path("out/student/seed3/student.py").read_text("utf-8")
+    shutil.rmtree("out/mplnet_teacher_quick")
+    Path("mplnet_teacher_quick.py").write_text(
+        "_base_ = ['mmseg_mining::mplnet_teacher_quick']\n"
+        "model = dict(backbone=dict(use_mfm=False))"
+    )
+    configs[0], options = "mplnet_teacher_quick.py", tiny_mplnet() | {"log_level": "WARNING"}
+    with pytest.raises(InputError, match=r"student.seed3: holds a run of other"):
+        apis.compare(configs, dataset, "out", seeds=[3], cfg_options=options)
 
 
 def test_the_interval_is_scipys_paired_bootstrap_over_sites():
@@ -102,3 +111,18 @@ def test_a_fold_scores_each_pixel_once_and_takes_no_statistics_from_its_test_sit
     assert not apis.check("fold").problems
     with pytest.raises(InputError, match="3 site"):
         deal_folds(Path("data"), 4)
+
+
+def test_a_config_that_does_not_adapt_still_meets_the_targets_units_and_pixels(dataset, tmp_path):
+    apis.prepare(*three_sites(tmp_path, bands=4), "fine", pixel_size=5, tile=64)
+    with pytest.raises(InputError, match="pixels of 10 m against 5 m"):
+        apis.test(TINY, apis.train(TINY, dataset), "fine")
+    apis.compare([TINY], dataset, "out", seeds=[0], target="fine")
+    assert apis.load_model("out/tiny_config/seed0/model.safetensors")[1].imagery.pixel_size == 5
+
+
+def test_a_config_that_cannot_use_the_data_is_refused_before_any_trains(tmp_path):
+    apis.prepare(*three_sites(tmp_path), "data")
+    with pytest.raises(InputError, match="no second modality"):
+        apis.compare([TINY, "mplnet_teacher_quick"], "data", "out")
+    assert not Path("out").exists()

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -42,3 +43,10 @@ def test_opencv_without_its_graphics_library(tmp_path, command):
     )
     assert result.returncode and "Traceback" not in result.stderr
     assert "pip install --no-deps opencv-python-headless" in result.stderr
+
+
+def test_a_gpu_that_cannot_be_used(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_name", Mock(side_effect=RuntimeError("old driver")))
+    with pytest.raises(SystemExit, match=r"cuda:0 cannot be used .old driver.*\n +nvidia-smi"):
+        main(["doctor"])

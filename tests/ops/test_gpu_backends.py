@@ -84,7 +84,7 @@ def test_triton_takes_half_precision(dtype, tolerance):
 
 @needs_triton
 def test_triton_passes_its_trial_on_shuffled_routes():
-    assert fault_of("triton", DEVICE) is None
+    assert fault_of("triton", DEVICE, states=1) is None
 
 
 @needs_triton

@@ -95,3 +95,10 @@ def test_blocks_of_one_scene_do_not_leak_and_the_sheet_may_be_replaced(tmp_path)
     apis.prepare(*inputs, tile=64, gap=0, classes=["$x$", "$\\frac$"])
     assert apis.check("data").problems == []
     apis.prepare(*inputs, overwrite=True)
+
+
+def test_the_sheet_replaces_no_file_and_costs_no_findings(root, spoilt, tmp_path):
+    with pytest.raises(InputError, match="exists"):
+        apis.check(root, sheet=write_picture(tmp_path / "mine.png", np.zeros((2, 2), "uint8")))
+    findings = apis.check(root, sheet="mine.png/sheet.png")
+    assert len(findings.problems) == len(spoilt) and "no contact sheet" in findings.cautions[-1]

@@ -29,7 +29,7 @@ class CrossScan(nn.Module):
 
     def __init__(self, channels: int, states: int, dt_rank: int) -> None:
         super().__init__()
-        self.split = (dt_rank, states, states)
+        self.states, self.split = states, (dt_rank, states, states)
         self.x_proj = _uniform(DIRECTIONS * sum(self.split), channels)
         self.dt_proj = _uniform(DIRECTIONS, channels, dt_rank)
         dt = torch.empty(DIRECTIONS * channels).uniform_(math.log(1e-3), math.log(0.1)).exp()
