@@ -54,7 +54,7 @@ def test_two_cpu_processes_train_and_score_as_one_does(tmp_path):
     (tmp_path / "data/dataset.json").write_text(json.dumps(manifest))
 
     options = "--data", "data", "--work-dir", "run"
-    steps = "--cfg-options", "train_cfg.max_iters=20"
+    steps = "--cfg-options", "train_cfg.max_iters=50", "train_dataloader.batch_size=6"
     log = run(ROOT / "tools/dist_train.sh", TINY, 2, *options, *steps)
     run(ROOT / "tools/dist_test.sh", TINY, "run/model.safetensors", 2, *options)
     assert "GPU number: 2" in log

@@ -1,5 +1,6 @@
 """What a network costs to run."""
 
+import math
 from typing import Any
 
 import torch
@@ -27,7 +28,8 @@ def count_flops(model: nn.Module, inputs: Tensor) -> int:
     hooks = [
         m.register_forward_hook(count_scan) for m in model.modules() if isinstance(m, CrossScan)
     ]
-    with FlopCounterMode(display=False) as counter:
+    in_place = {torch.ops.aten.baddbmm_: lambda _, a, b, **__: 2 * math.prod(a) * b[-1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
         model(inputs)
     for hook in hooks:
         hook.remove()

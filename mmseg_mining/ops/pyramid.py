@@ -25,22 +25,22 @@ def pyramid_conv(
     own_weight, *weights = weight.split([level.shape[1] for level in levels], dim=1)
     result = F.conv2d(levels[0], own_weight, bias, padding=1)
     _, channels, height, width = result.shape
-    rows: list[Tensor] = []
-    spreads: list[Tensor] = []
+    # Summed in place: at this size, fresh memory costs more than the arithmetic.
+    total = result.permute(0, 2, 3, 1).flatten(2).clone()
     for level, taps in zip(levels[1:], weights, strict=True):
         h, w = level.shape[2:]
-        across = _shifted_upsampling(w, width, align_corners, level).permute(1, 2, 0).flatten(1)
-        spreads += _shifted_upsampling(h, height, align_corners, level).unbind()
-        for row_of_taps in taps.permute(2, 3, 0, 1).flatten(1, 2):
+        across = _shifted_upsampling(w, width, align_corners, total).permute(1, 2, 0).flatten(1)
+        downs = _shifted_upsampling(h, height, align_corners, total)
+        for down, row_of_taps in zip(downs, taps.permute(2, 3, 0, 1).flatten(1, 2), strict=True):
             mixed = F.linear(level.permute(0, 2, 3, 1), row_of_taps).reshape(-1, 3 * w, channels)
-            rows.append(_times(across, mixed).reshape(-1, h, width * channels))
-    spread = _times(torch.cat(spreads, 1), torch.cat(rows, 1))
-    return result + spread.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+            rows = torch.bmm(_for_each(mixed, across), mixed).reshape(-1, h, width * channels)
+            total.baddbmm_(_for_each(rows, down), rows)
+    return total.unflatten(2, (width, channels)).permute(0, 3, 1, 2)
 
 
-def _times(matrix: Tensor, batch: Tensor) -> Tensor:
-    """`matrix @ batch`, which would transpose and copy the batch."""
-    return torch.bmm(matrix.expand(batch.shape[0], -1, -1), batch)
+def _for_each(batch: Tensor, matrix: Tensor) -> Tensor:
+    """A plain `matrix @ batch` would transpose and copy the batch."""
+    return matrix.expand(batch.shape[0], -1, -1)
 
 
 def _shifted_upsampling(source: int, target: int, align_corners: bool, like: Tensor) -> Tensor:

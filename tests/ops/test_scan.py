@@ -75,6 +75,7 @@ def test_routes_with_a_shared_input_agree_between_back_ends():
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="it cannot checkpoint on the meta device")
 def test_the_kernel_is_the_cpu_default_and_other_devices_take_the_portable_path(monkeypatch):
     launches = []
     monkeypatch.setattr(scan_cpu, "_launch", lambda *arguments: launches.append(arguments))

@@ -6,7 +6,7 @@ model = dict(
         type="MambaResNet",
         model_name="resnet50.a1_in1k",
         pretrained=True,
-        inner_channels=[16, 32, 64, 128, 256],
+        inner_channels=[16, 16, 32, 64, 128],
         states=[4, 4, 8, 16, 16],  # the fine levels' long scans would dominate the latency
     ),
     decode_head=dict(

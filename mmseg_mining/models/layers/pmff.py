@@ -51,5 +51,5 @@ class PMFF(nn.Module):
         alphas = self.scale_weights(r).split(1, dim=1)
         f_fuse = alphas[0] * aligned[0]
         for alpha, f in zip(alphas[1:], aligned[1:], strict=True):
-            f_fuse = torch.addcmul(f_fuse, alpha, f)  # eq. 16
+            f_fuse.addcmul_(alpha, f)  # eq. 16
         return torch.cat([f_fuse, f_uper + r], 1)  # eq. 17
