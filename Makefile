@@ -47,7 +47,7 @@ $(OPENMMLAB)/.installed: $(wildcard requirements/*.txt)
 
 test-openmmlab: $(OPENMMLAB)/.installed
 	$(OPENMMLAB)/bin/python -m pytest tests/apis tests/cli tests/datasets tests/engine \
-		tests/evaluation tests/formats tests/models tests/ops tests/test_configs.py tests/test_tools.py
+		tests/evaluation tests/io/test_version_1.py tests/models tests/ops tests/test_configs.py tests/test_tools.py
 
 # The kernels' checks, each method's training under AMP, and the timings.
 benchmark-gpu: install

@@ -15,8 +15,9 @@ import shapely
 from mmseg_mining import apis
 from mmseg_mining.geo.centre_lines import ends_of, merged
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.rasters import create_geotiff, read_grid
-from mmseg_mining.geo.vectors import Layer, burn
+from mmseg_mining.geo.shapes import burn
+from mmseg_mining.io.rasters import create_geotiff, read_grid
+from mmseg_mining.io.vectors import Layer
 
 
 def describe(lines: np.ndarray) -> tuple[float, np.ndarray, int]:

@@ -16,7 +16,7 @@ import rasterio
 from rasterio.windows import Window
 
 from mmseg_mining import apis
-from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.io.dataset_folder import Manifest
 
 COLUMNS = {"train": (0, 192), "val": (208, 280), "test": (296, 401)}
 CLASSES = {

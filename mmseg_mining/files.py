@@ -5,16 +5,62 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from filelock import FileLock, Timeout
 
 from mmseg_mining.errors import InputError
 
 PathLike = str | os.PathLike[str]
 LEAST_FREE_BYTES = 8 * 2**20
+_claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset())
+
+
+@contextmanager
+def claim(out: Path) -> Iterator[None]:
+    """Keep other runs from writing to `out` during the block, or stop if one is writing there."""
+    path = out.resolve()
+    if path in _claimed.get():
+        yield
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    home = path.parent if os.access(path.parent, os.W_OK) or not path.is_dir() else path
+    # The system's lock, and not the file, is the claim, so a killed run blocks nothing.
+    lock = FileLock(home / f".{path.name}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            out, "is being written by another run.", "Wait for it to end, or write elsewhere."
+        ) from None
+    token = _claimed.set(_claimed.get() | {path})
+    try:
+        yield
+    finally:
+        _claimed.reset(token)
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+def check_not_input(outputs: Iterable[Path], inputs: Iterable[PathLike | None]) -> None:
+    """Stop if writing or removing any of `outputs` would destroy an input."""
+    protected = {Path(path).resolve() for path in inputs if path}
+    for path in outputs:
+        if path.resolve() in protected:
+            raise InputError(path, "is an input, and would be replaced.", "Write elsewhere.")
+
+
+def check_output_file(out: Path, overwrite: bool, inputs: Iterable[PathLike | None]) -> None:
+    """Stop unless `out` is new, or the user asked to replace it and it is no input."""
+    check_not_input([out], inputs)
+    if out.exists() and not overwrite:
+        raise InputError(out, "exists.", "Give another --out, or replace it with --overwrite.")
 
 
 def require_space(folder: Path) -> None:

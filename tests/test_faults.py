@@ -20,7 +20,7 @@ from mmseg_mining.cli import main
 from mmseg_mining.engine.checkpoints import read_checkpoint
 from mmseg_mining.engine.work_dir import checkpoints
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.result_folder import file_hash, read_summary
+from mmseg_mining.io.result_folder import file_hash, read_summary
 from tests.helpers import TINY, box, mine_scene, read_band, three_sites
 
 TRIALS = int(os.environ.get("FAULT_TRIALS", 2))

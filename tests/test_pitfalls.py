@@ -16,7 +16,7 @@ from affine import Affine
 
 from mmseg_mining import apis
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.result_folder import read_summary
+from mmseg_mining.io.result_folder import read_summary
 from tests.helpers import (
     TINY,
     box,

@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mmseg_mining.analysis.change import GAINED, LOST, STABLE, Comparison, Date
+from mmseg_mining.analysis.maps import inside_aoi
+from mmseg_mining.analysis.opening import class_raster_in, open_raster_map
+from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.apis.results import add_figures, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import ALL_FILES, CLASSES, new_result, summary_beside
-from mmseg_mining.geo.class_raster import ClassRaster
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
-from mmseg_mining.geo.rasters import bounded_cache
-from mmseg_mining.measurement.change import GAINED, LOST, STABLE, Comparison, Date
-from mmseg_mining.measurement.maps import inside_aoi
-from mmseg_mining.measurement.opening import class_raster_in, open_raster_map
-from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result_folder import ALL_FILES, CLASSES, new_result, summary_beside
 
 # The default minimum area, in pixels of the coarser map. A patch of 3 x 3 just stays.
 SMALLEST_PATCH = 8.5

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.dataset_folder import CONTACT_SHEET
+from mmseg_mining.io.dataset_folder import CONTACT_SHEET
 from mmseg_mining.preparation.checking import Findings, check_dataset
 from mmseg_mining.report.contact_sheet import draw_contact_sheet
 

@@ -18,9 +18,9 @@ from mmseg_mining.engine.work_dir import checkpoints
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation.cost import count_flops, count_parameters
 from mmseg_mining.files import PathLike, digest_of, read_json, write_json
-from mmseg_mining.formats.dataset_folder import MANIFEST
-from mmseg_mining.formats.model_file import MODEL_FILE
-from mmseg_mining.formats.result_folder import file_hash
+from mmseg_mining.io.dataset_folder import MANIFEST
+from mmseg_mining.io.model_file import MODEL_FILE
+from mmseg_mining.io.result_folder import file_hash
 
 COSTED_SIDE = 256
 # A config that does not adapt still gets its source in the target's units and pixel size.

@@ -16,8 +16,8 @@ from mmseg_mining.engine.configuration import use_dataset
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation.samples import indices_of
 from mmseg_mining.files import PathLike, digest_of
-from mmseg_mining.formats.dataset_folder import MANIFEST, Manifest
-from mmseg_mining.formats.result_folder import file_hash, new_result
+from mmseg_mining.io.dataset_folder import MANIFEST, Manifest
+from mmseg_mining.io.result_folder import file_hash, new_result
 from mmseg_mining.preparation.folds import deal_folds, whole_site_of, write_fold
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.preparation.converters import BENCHMARKS
 from mmseg_mining.preparation.writer import require_free
 

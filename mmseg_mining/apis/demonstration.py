@@ -8,7 +8,7 @@ from mmseg_mining.apis.preparing import prepare
 from mmseg_mining.apis.training import test, train
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import REPORT
+from mmseg_mining.io.result_folder import REPORT
 from mmseg_mining.preparation.synthetic import synthetic_scene
 
 CONFIG = "swdf_demo"

@@ -9,17 +9,17 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
+from mmseg_mining.analysis.opening import class_raster_in
+from mmseg_mining.analysis.sampling import allocate, draw, estimate_areas, stratum_areas
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import PathLike, scratch_folder
-from mmseg_mining.formats.result_folder import new_result, summary_beside
-from mmseg_mining.geo.class_raster import ClassRaster, find_class
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE, find_class
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
 from mmseg_mining.geo.projection import LON_LAT
-from mmseg_mining.geo.rasters import bounded_cache
-from mmseg_mining.geo.vectors import Layer
-from mmseg_mining.measurement.opening import class_raster_in
-from mmseg_mining.measurement.sampling import allocate, draw, estimate_areas, stratum_areas
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result_folder import new_result, summary_beside
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.report.pages import write_page
 from mmseg_mining.report.tables import write_csv
 

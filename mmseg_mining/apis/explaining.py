@@ -7,20 +7,20 @@ import numpy as np
 from rasterio.windows import Window
 
 import mmseg_mining.register  # noqa: F401
+from mmseg_mining.analysis.scoring import reference_reader
 from mmseg_mining.engine.networks import load_model
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.blending import fill_gaps
-from mmseg_mining.geo.class_raster import ClassRaster, find_class, numbered_classes
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE, find_class, numbered_classes
 from mmseg_mining.geo.pictures import to_picture
-from mmseg_mining.geo.rasters import is_raster
-from mmseg_mining.geo.scene import Scene
-from mmseg_mining.geo.vectors import Layer
 from mmseg_mining.inference.explanation import explain_window
 from mmseg_mining.inference.fitting import bands_for, require_value_range
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.rasters import is_raster
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_window_size
-from mmseg_mining.measurement.scoring import reference_reader
 from mmseg_mining.report.explanation import draw_explanation, outcomes
 
 

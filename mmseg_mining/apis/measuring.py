@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from mmseg_mining.analysis.opening import class_raster_in, open_raster_map, open_vector_map
+from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.apis.results import add_figures, origin_of, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import MEASURED_FILES, new_result
-from mmseg_mining.geo.rasters import bounded_cache, is_raster
-from mmseg_mining.geo.vectors import file_of
-from mmseg_mining.measurement.opening import class_raster_in, open_raster_map, open_vector_map
-from mmseg_mining.measurement.options import MeasureOptions
+from mmseg_mining.io.rasters import bounded_cache, is_raster
+from mmseg_mining.io.result_folder import MEASURED_FILES, new_result
+from mmseg_mining.io.vectors import file_of
 
 
 def measure(

@@ -12,10 +12,31 @@ import shapely
 
 import mmseg_mining.register  # noqa: F401
 from mmseg_mining import __version__
+from mmseg_mining.analysis.maps import inside_aoi
+from mmseg_mining.analysis.mosaic import mosaic
+from mmseg_mining.analysis.opening import open_raster_map
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.analysis.roads import RoadOptions
 from mmseg_mining.apis.results import add_figures, add_roads, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, digest_of
-from mmseg_mining.formats.result_folder import (
+from mmseg_mining.geo.classes import numbered_classes, road_class
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.plane import Plane
+from mmseg_mining.inference.batch import (
+    SceneResult,
+    fingerprint,
+    is_done,
+    is_first_process,
+    result_folders,
+    share_out,
+)
+from mmseg_mining.inference.mapping import Mapper
+from mmseg_mining.inference.network import Network
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.clouds import CloudMask
+from mmseg_mining.io.rasters import bounded_cache, find_rasters, read_grid
+from mmseg_mining.io.result_folder import (
     ALL_FILES,
     CLASSES,
     MEASURED_FILES,
@@ -25,27 +46,7 @@ from mmseg_mining.formats.result_folder import (
     read_summary,
     summary_beside,
 )
-from mmseg_mining.geo.class_raster import ClassRaster, numbered_classes, road_class
-from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.rasters import bounded_cache, find_rasters, read_grid
-from mmseg_mining.geo.vectors import file_of
-from mmseg_mining.inference.batch import (
-    SceneResult,
-    fingerprint,
-    is_done,
-    is_first_process,
-    result_folders,
-    share_out,
-)
-from mmseg_mining.inference.clouds import CloudMask
-from mmseg_mining.inference.mapping import Mapper
-from mmseg_mining.inference.network import Network
-from mmseg_mining.measurement.maps import inside_aoi
-from mmseg_mining.measurement.mosaic import mosaic
-from mmseg_mining.measurement.opening import open_raster_map
-from mmseg_mining.measurement.options import MeasureOptions
-from mmseg_mining.measurement.roads import RoadOptions
+from mmseg_mining.io.vectors import file_of
 from mmseg_mining.report.tables import write_csv
 
 SCENE_FIGURES = ("observed_hectares", "disturbed_hectares", "outside_permits_hectares", "length_m")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.dataset_folder import Manifest
-from mmseg_mining.geo.legend import parse_value_map
-from mmseg_mining.geo.pairing import pair_by_name
-from mmseg_mining.geo.rasters import bounded_cache, find_rasters, is_raster, rasters_in
-from mmseg_mining.geo.vectors import Layer
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.legend import parse_value_map
+from mmseg_mining.io.pairing import pair_by_name
+from mmseg_mining.io.rasters import bounded_cache, find_rasters, is_raster, rasters_in
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_window_size
 from mmseg_mining.preparation.labels import Labels, MaskLabels, NoLabels, VectorLabels
 from mmseg_mining.preparation.sites import find_sites

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mmseg_mining.analysis.canvas import Canvas
+from mmseg_mining.analysis.maps import Map
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.analysis.roads import RoadOptions, extract_roads
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import PERMITS, POLYGONS, REPORT, ROADS, summary_beside
-from mmseg_mining.geo.canvas import Canvas
-from mmseg_mining.geo.class_raster import ClassRaster
-from mmseg_mining.geo.rasters import find_rasters
-from mmseg_mining.geo.vectors import Layer
-from mmseg_mining.measurement.maps import Map
-from mmseg_mining.measurement.options import MeasureOptions
-from mmseg_mining.measurement.roads import RoadOptions, extract_roads
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.rasters import find_rasters
+from mmseg_mining.io.result_folder import PERMITS, POLYGONS, REPORT, ROADS, summary_beside
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.report.map_view import MapView
 from mmseg_mining.report.pages import write_page
 from mmseg_mining.report.tables import write_permits

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmseg_mining.analysis.canvas import Canvas
+from mmseg_mining.analysis.opening import class_raster_in
+from mmseg_mining.analysis.roads import RoadOptions
 from mmseg_mining.apis.results import add_roads, origin_of, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.result_folder import REPORT, ROADS, new_result
-from mmseg_mining.geo.canvas import Canvas
-from mmseg_mining.geo.class_raster import ClassRaster, find_class, road_class
+from mmseg_mining.geo.classes import find_class, road_class
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.rasters import bounded_cache
-from mmseg_mining.measurement.opening import class_raster_in
-from mmseg_mining.measurement.roads import RoadOptions
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result_folder import REPORT, ROADS, new_result
 
 
 def roads(

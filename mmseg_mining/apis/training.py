@@ -13,7 +13,7 @@ from mmseg_mining.engine.configuration import manifest_of, use_dataset
 from mmseg_mining.engine.networks import checked_config, inference_config, load_model
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.model_file import MODEL_FILE, ModelCard
+from mmseg_mining.io.model_file import MODEL_FILE, ModelCard
 
 __all__ = ["load_config", "load_model", "test", "train"]
 

@@ -16,7 +16,7 @@ from mmseg_mining.cli.arguments import (
 from mmseg_mining.errors import bullet_list
 
 if TYPE_CHECKING:
-    from mmseg_mining.formats.dataset_folder import Manifest
+    from mmseg_mining.io.dataset_folder import Manifest
     from mmseg_mining.preparation.checking import Findings
 
 

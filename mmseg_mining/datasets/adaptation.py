@@ -11,7 +11,7 @@ from mmseg.registry import DATASETS
 
 from mmseg_mining.datasets.folder import FolderDataset
 from mmseg_mining.datasets.transforms import RandomZoom
-from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.io.dataset_folder import Manifest
 
 
 @DATASETS.register_module()
@@ -46,6 +46,7 @@ class AdaptationDataset(FolderDataset):
         own, other = self.manifest.imagery, target.imagery
         self._gain = np.divide(other.std, own.std).astype(np.float32)
         self._offset = (other.mean - self._gain * own.mean).astype(np.float32)
+        self._deviation = other.deviation
         self.pixel_size = other.pixel_size
         zoom = own.pixel_size / other.pixel_size if own.pixel_size and other.pixel_size else 1
         # After the image and its mask are loaded, and before they are augmented.
@@ -59,11 +60,13 @@ class AdaptationDataset(FolderDataset):
         data = super().prepare_data(idx)
         views = {"data": self.target_image(np.random.randint(len(self.target_paths)))}
         if self._strengthen:
-            views["strong"] = self._strengthen({"img": views["data"]})["img"]
+            sample = {"img": views["data"], "deviation": self._deviation}
+            views["strong"] = self._strengthen(sample)["img"]
         tensors = {name: torch.from_numpy(view).permute(2, 0, 1) for name, view in views.items()}
         data["data_samples"].target = PixelData(**tensors)
         return data
 
     def _in_target_units(self, results: dict) -> dict:
         results["img"] = results["img"] * self._gain + self._offset
+        results["deviation"] = self._deviation
         return results

@@ -5,7 +5,7 @@ from typing import ClassVar
 from mmseg.registry import DATASETS
 
 from mmseg_mining.datasets.folder import FolderDataset
-from mmseg_mining.formats.benchmarks import CLASSES_BY_DATASET
+from mmseg_mining.io.benchmarks import CLASSES_BY_DATASET
 
 
 @DATASETS.register_module()

@@ -7,7 +7,7 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.formats.dataset_folder import MANIFEST, Manifest, Tile
+from mmseg_mining.io.dataset_folder import MANIFEST, Manifest, Tile
 
 
 @DATASETS.register_module()
@@ -57,6 +57,7 @@ class FolderDataset(BaseSegDataset):
             {
                 **{key: str(path) for key, path in own.items()},
                 "class_pixels": tile.class_pixels,
+                "deviation": self.manifest.imagery.deviation,
                 "label_map": None,
                 "reduce_zero_label": False,
                 "seg_fields": [],

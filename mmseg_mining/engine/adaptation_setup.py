@@ -6,8 +6,8 @@ from mmengine.config import Config
 
 from mmseg_mining.engine.networks import checked_config
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import Manifest
-from mmseg_mining.formats.model_file import ModelCard
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.model_file import ModelCard
 
 
 def target_of(cfg: Config) -> Manifest | None:

@@ -9,8 +9,8 @@ from mmseg_mining.engine.adaptation_setup import fit_to_target, start_from_teach
 from mmseg_mining.engine.config_files import SHIPPED, load_config
 from mmseg_mining.engine.distillation_setup import fit_second_modality
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.benchmarks import CLASSES_BY_DATASET
-from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.benchmarks import CLASSES_BY_DATASET
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest
 from mmseg_mining.preparation.checking import check_dataset
 
 FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)

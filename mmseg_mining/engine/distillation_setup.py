@@ -5,9 +5,9 @@ from pathlib import Path
 from mmengine.config import Config, ConfigDict
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
-from mmseg_mining.formats.imagery import Imagery
-from mmseg_mining.formats.model_file import ModelCard
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.imagery import Imagery
+from mmseg_mining.io.model_file import ModelCard
 
 
 def fit_second_modality(cfg: Config, model: ConfigDict, manifest: Manifest) -> Imagery | None:

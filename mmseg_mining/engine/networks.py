@@ -17,7 +17,7 @@ from mmseg_mining.engine.checkpoints import load_exactly, read_weights
 from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.formats.model_file import ModelCard
+from mmseg_mining.io.model_file import ModelCard
 
 TRAINING_PARTS = (
     "auxiliary_head",

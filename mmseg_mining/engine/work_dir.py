@@ -5,7 +5,7 @@ from pathlib import Path
 from mmengine.config import Config
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.model_file import MODEL_FILE
+from mmseg_mining.io.model_file import MODEL_FILE
 
 
 def checkpoints(work_dir: Path) -> list[Path]:

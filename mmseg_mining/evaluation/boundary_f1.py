@@ -9,7 +9,7 @@ from mmengine.evaluator import BaseMetric
 from mmseg.registry import METRICS
 
 from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 

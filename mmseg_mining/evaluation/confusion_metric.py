@@ -13,8 +13,8 @@ from prettytable import PrettyTable
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
 from mmseg_mining.files import write_json
-from mmseg_mining.formats.dataset_folder import eroded_mask_path, read_mask, write_mask
 from mmseg_mining.geo.confusion import class_scores, confusion_matrix, overall_accuracy
+from mmseg_mining.io.dataset_folder import eroded_mask_path, read_mask, write_mask
 
 
 @METRICS.register_module()

@@ -13,8 +13,7 @@ from skimage.morphology import skeletonize
 
 from mmseg_mining.evaluation.samples import truth_and_prediction
 from mmseg_mining.geo.centre_lines import skeleton_links
-from mmseg_mining.geo.class_raster import road_class
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE, road_class
 
 CONTROL_POINTS = 32
 

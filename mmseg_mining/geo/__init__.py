@@ -1,1 +1,1 @@
-"""Rasters, vectors and the ground they cover. Nothing here imports torch."""
+"""Grids, areas, projections and tracing. Nothing here opens a file."""

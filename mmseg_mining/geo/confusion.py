@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 
 
 def confusion_matrix(truth: np.ndarray, prediction: np.ndarray, classes: int) -> np.ndarray:

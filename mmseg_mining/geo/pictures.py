@@ -1,21 +1,13 @@
 """Imagery and class maps as 8-bit pictures for people."""
 
-import colorsys
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 
 NODATA_GREY = 128
-
-
-def default_palette(classes: int) -> list[list[int]]:
-    """Black for the background, then bright hues that stay apart from each other."""
-    hues = [(0.51 + 0.618 * index) % 1 for index in range(classes - 1)]
-    colours = [[round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 1)] for hue in hues]
-    return [[0, 0, 0], *colours]
 
 
 def to_picture(image: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import pyproj
 import shapely
@@ -19,7 +20,7 @@ from mmseg_mining.geo.projection import (
     metres_per_unit,
     reproject,
 )
-from mmseg_mining.geo.vectors import repaired
+from mmseg_mining.geo.shapes import repaired
 
 SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
@@ -65,6 +66,10 @@ class Plane:
     def from_crs(self, geometry: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
         dense = shapely.segmentize(geometry, LONGEST_EDGE / metres_per_unit(crs))
         return repaired(reproject(dense, crs, self.crs))
+
+    def cover_of(self, features: gpd.GeoDataFrame) -> shapely.Geometry:
+        """All the ground under some features, as one shape."""
+        return shapely.union_all(self.from_crs(features.geometry.to_numpy(), features.crs))
 
     def to_crs(self, geometry: np.ndarray, crs: Any) -> np.ndarray:
         return repaired(reproject(geometry, self.crs, crs, near_longitude=self.longitude))

@@ -11,9 +11,9 @@ from rasterio.windows import Window
 from scipy.cluster.hierarchy import DisjointSet
 from skimage.measure import label
 
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, blocks, window_box
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.vectors import repaired
+from mmseg_mining.geo.shapes import repaired
 
 BLOCK = 1024
 # Gives a window's classes, with 255 where nothing is to be traced, and values to average or None.

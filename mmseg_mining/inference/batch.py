@@ -11,8 +11,8 @@ from typing import Any, Literal
 import torch.distributed as dist
 
 from mmseg_mining.files import digest_of
-from mmseg_mining.formats.result_folder import ALL_FILES, SUMMARY, read_summary
-from mmseg_mining.geo.rasters import files_of, is_raster
+from mmseg_mining.io.rasters import files_of, is_raster
+from mmseg_mining.io.result_folder import ALL_FILES, SUMMARY, read_summary
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.imagery import Imagery, describe_range
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.io.imagery import Imagery, describe_range
+from mmseg_mining.io.scene import Scene
 
 SAMPLE_SIDE = 512
 # A sample of fewer pixels may lie wholly inside a mine or a lake, and says nothing of an offset.

@@ -12,18 +12,18 @@ from rasterio.windows import Window
 
 from mmseg_mining.background import consume_behind
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.result_folder import CLASSES, PROBABILITY
 from mmseg_mining.geo.blending import Read, Windowing, blend
-from mmseg_mining.geo.class_raster import creating_class_raster, creating_cog, numbered_classes
+from mmseg_mining.geo.classes import IGNORE, numbered_classes
 from mmseg_mining.geo.grid import Grid, blocks
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.rasters import create_geotiff
 from mmseg_mining.geo.resampling import resample
-from mmseg_mining.geo.scene import Scene
-from mmseg_mining.geo.second_modality import AuxReader, AuxSource, find_aux
-from mmseg_mining.inference.clouds import CloudMask
 from mmseg_mining.inference.fitting import bands_for, require_value_range
 from mmseg_mining.inference.network import Network
+from mmseg_mining.io.class_raster import creating_class_raster, creating_cog
+from mmseg_mining.io.clouds import CloudMask
+from mmseg_mining.io.rasters import create_geotiff
+from mmseg_mining.io.result_folder import CLASSES, PROBABILITY
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.second_modality import AuxReader, AuxSource, find_aux
 from mmseg_mining.limits import require_window_size
 from mmseg_mining.progress import progress_bar
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.model_file import ModelCard
+from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.ops.exporting import exporting
 
 INPUT, OUTPUT = "image", "probabilities"

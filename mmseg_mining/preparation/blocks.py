@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
-from mmseg_mining.geo.vectors import polygon_parts, touching_groups
+from mmseg_mining.geo.shapes import polygon_parts, touching_groups
 from mmseg_mining.preparation.assignment import Assignment, assign
 from mmseg_mining.preparation.labels import TRACE_CELL
 from mmseg_mining.preparation.sites import Site

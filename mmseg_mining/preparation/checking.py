@@ -12,12 +12,12 @@ import shapely
 from rasterio.features import shapes
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.formats.dataset_folder import MANIFEST, SPLITS, Manifest, Tile, read_mask
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.legend import IGNORE
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.rasters import rasters_in
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.io.dataset_folder import MANIFEST, SPLITS, Manifest, Tile, read_mask
+from mmseg_mining.io.rasters import rasters_in
+from mmseg_mining.io.scene import Scene
 from mmseg_mining.progress import track
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
-from mmseg_mining.formats.dataset_folder import Manifest, Tile, read_mask, write_mask
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.io.dataset_folder import Manifest, Tile, read_mask, write_mask
+from mmseg_mining.io.scene import Scene
 from mmseg_mining.preparation.assignment import assign
 from mmseg_mining.preparation.statistics import BandStatistics
 

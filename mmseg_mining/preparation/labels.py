@@ -14,11 +14,13 @@ from rasterio.windows import Window
 from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.errors import InputError, bullet_list
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, blocks
-from mmseg_mining.geo.legend import IGNORE, ValueMap, decide_legends
-from mmseg_mining.geo.masks import Mask
 from mmseg_mining.geo.projection import metres_per_unit
-from mmseg_mining.geo.vectors import Layer, burn, touching_groups
+from mmseg_mining.geo.shapes import burn, touching_groups
+from mmseg_mining.io.legend import ValueMap, decide_legends
+from mmseg_mining.io.masks import Mask
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_class_count
 from mmseg_mining.preparation.sources import Source
 

@@ -10,7 +10,8 @@ import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.geo.projection import equal_area_crs
-from mmseg_mining.geo.vectors import Layer, polygon_parts, touching_groups
+from mmseg_mining.geo.shapes import polygon_parts, touching_groups
+from mmseg_mining.io.vectors import Layer
 from mmseg_mining.preparation.labels import Labels, place
 from mmseg_mining.preparation.sources import Source
 

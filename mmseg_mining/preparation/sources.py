@@ -9,8 +9,8 @@ import numpy as np
 
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.scene import Scene
-from mmseg_mining.geo.second_modality import AuxSource, find_aux
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.second_modality import AuxSource, find_aux
 from mmseg_mining.limits import require_raster_size
 
 

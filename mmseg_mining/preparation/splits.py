@@ -9,7 +9,7 @@ import shapely
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import SPLITS
+from mmseg_mining.io.dataset_folder import SPLITS
 from mmseg_mining.preparation.assignment import assign
 from mmseg_mining.preparation.blocks import Block, split_by_blocks
 from mmseg_mining.preparation.sites import Site

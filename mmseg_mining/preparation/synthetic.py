@@ -12,7 +12,7 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.rasters import write_image
+from mmseg_mining.io.rasters import write_image
 
 PIXEL_SIZE = 5
 # Red, green and blue reflectance, times 10,000.

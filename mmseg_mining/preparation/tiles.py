@@ -9,10 +9,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import blocks, within
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.second_modality import AuxReader
-from mmseg_mining.geo.vectors import burn
+from mmseg_mining.geo.shapes import burn
+from mmseg_mining.io.second_modality import AuxReader
 from mmseg_mining.preparation.labels import LabelReader
 from mmseg_mining.preparation.splits import Piece
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
-from mmseg_mining.formats.dataset_folder import (
+from mmseg_mining.geo.classes import IGNORE, default_palette
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.io.dataset_folder import (
     CONTACT_SHEET,
     MANIFEST,
     SPLITS,
@@ -19,12 +21,9 @@ from mmseg_mining.formats.dataset_folder import (
     eroded_mask_path,
     write_mask,
 )
-from mmseg_mining.formats.imagery import Imagery, SecondModality
-from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.pictures import default_palette
-from mmseg_mining.geo.rasters import bounded_cache, write_image
-from mmseg_mining.geo.scene import SOURCE_BANDS_TAG, Scene
+from mmseg_mining.io.imagery import Imagery, SecondModality
+from mmseg_mining.io.rasters import bounded_cache, write_image
+from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
 from mmseg_mining.preparation.labels import LabelReader
 from mmseg_mining.preparation.sites import unique_name
 from mmseg_mining.preparation.splits import Piece

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import SPLITS, Manifest, Tile, read_mask
 from mmseg_mining.geo.pictures import overlay, to_picture
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest, Tile, read_mask
+from mmseg_mining.io.scene import Scene
 from mmseg_mining.report.figures import plain_figure, show, swatches
 
 COLUMNS = 8

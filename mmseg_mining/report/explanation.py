@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.report.figures import plain_figure, show, swatches
 
 # Okabe and Ito's colours, which stay apart for the colour-blind.

@@ -14,12 +14,12 @@ from PIL import Image
 from rasterio.features import rasterize
 from scipy import ndimage
 
+from mmseg_mining.analysis.canvas import Canvas
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.canvas import Canvas
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.pictures import to_picture
-from mmseg_mining.geo.scene import Scene
-from mmseg_mining.geo.vectors import polygon_parts
+from mmseg_mining.geo.shapes import polygon_parts
+from mmseg_mining.io.scene import Scene
 
 PAPER = (244, 243, 240)
 UNOBSERVED = (110, 115, 122)

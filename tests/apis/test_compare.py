@@ -11,7 +11,7 @@ from sklearn.metrics import jaccard_score
 from mmseg_mining import apis
 from mmseg_mining.comparison.scores import Run, summarise
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import Manifest, read_mask
+from mmseg_mining.io.dataset_folder import Manifest, read_mask
 from mmseg_mining.preparation.folds import deal_folds, write_fold
 from tests.helpers import TINY, box, mine_scene, read_tile, three_sites, tiny_mplnet, write_layer
 

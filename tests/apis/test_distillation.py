@@ -13,7 +13,7 @@ from mmseg_mining import apis
 from mmseg_mining.engine.checkpoints import read_weights
 from mmseg_mining.engine.configuration import use_dataset
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.model_file import ModelCard
+from mmseg_mining.io.model_file import ModelCard
 from tests.helpers import (
     ROOT,
     box,

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from mmseg_mining import apis
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.analysis.roads import RoadOptions
 from mmseg_mining.cli import build_parser, main
-from mmseg_mining.measurement.options import MeasureOptions
-from mmseg_mining.measurement.roads import RoadOptions
 from tests.helpers import TINY, three_sites
 
 

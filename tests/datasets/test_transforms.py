@@ -29,12 +29,14 @@ def test_colour_jitter_is_the_same_in_any_units(bands):
         results.append(RandomRadiometry()({"img": reflectance * scale})["img"] / scale)
     np.testing.assert_allclose(*results, atol=1e-6)
     np.testing.assert_array_equal(np.isnan(results[0]), np.isnan(reflectance))
-    assert 0 < np.nanmean(np.abs(results[0] - reflectance)) < 0.08
+    assert 0 < np.nanmean(np.abs(results[0] - reflectance)) < 0.4
 
 
 def test_no_jitter_changes_nothing():
     image = np.random.uniform(-500, 60_000, (4, 4, 5)).astype("float32")
-    np.testing.assert_array_equal(RandomRadiometry(0, 0, 0, 0)({"img": image})["img"], image)
+    np.testing.assert_array_equal(
+        RandomRadiometry(0, 0, 0, 0, 0, 0, 0)({"img": image})["img"], image
+    )
 
 
 @pytest.mark.parametrize("bands", [1, 10])

@@ -18,9 +18,9 @@ from rio_cogeo import cog_validate
 from mmseg_mining import apis
 from mmseg_mining.cli import main
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.imagery import Imagery
 from mmseg_mining.inference.fitting import bands_for
 from mmseg_mining.inference.network import Network
+from mmseg_mining.io.imagery import Imagery
 from tests.helpers import (
     ROOT,
     TINY,

@@ -10,7 +10,7 @@ from sklearn.metrics import jaccard_score
 
 from mmseg_mining import apis
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import eroded_mask_path
+from mmseg_mining.io.dataset_folder import eroded_mask_path
 from mmseg_mining.preparation.converters import isprs
 from tests.helpers import read_band, read_tile, tiny_mplnet, write_picture, write_raster
 

@@ -12,7 +12,7 @@ from rasterio.warp import reproject
 
 from mmseg_mining.apis import prepare
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest
 from tests.helpers import (
     UTM,
     box,

@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from mmseg_mining import apis
-from mmseg_mining.formats.result_folder import read_summary
+from mmseg_mining.io.result_folder import read_summary
 from tests.helpers import box, class_raster, mine_scene, write_layer
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")

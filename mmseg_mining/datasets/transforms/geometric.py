@@ -5,7 +5,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 
 
 @TRANSFORMS.register_module()

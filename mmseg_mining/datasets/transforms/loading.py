@@ -4,7 +4,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.io.scene import Scene
 
 
 @TRANSFORMS.register_module()

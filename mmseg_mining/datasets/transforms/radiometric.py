@@ -7,30 +7,37 @@ from mmseg.registry import TRANSFORMS
 
 @TRANSFORMS.register_module()
 class RandomRadiometry(BaseTransform):
-    """Colour jitter for any bands and units, in place of the 8-bit `PhotoMetricDistortion`.
+    """Gain, offset and colour jitter for any bands and units.
 
-    Each change is relative to the tile's own values, and nothing is rounded or clipped. An
-    argument x draws a factor between 1 / (1 + x) and 1 + x. A second modality is left alone.
+    It stands in for mmseg's 8-bit `PhotoMetricDistortion`, and rounds and clips nothing. The
+    defaults are strong, so that a model bears other sensors, haze and processing levels. A factor
+    x draws from 1 / (1 + x) to 1 + x. A second modality is left alone.
 
     Args:
-        brightness: Scales all bands.
-        contrast: Scales each band's distance from its mean, as haze does.
-        saturation: Scales the differences between bands, of a pixel's distance from the mean.
-        band_gain: Scales each band on its own, as another sensor or season does.
+        brightness: A factor for all bands.
+        contrast: A factor for each band's distance from the tile's mean.
+        saturation: A factor for the differences between bands, in that distance.
+        band_gain: A factor for each band on its own.
         invert: The chance that light and dark swap. Asphalt is light in a forest, and dark on sand.
+        offset: The most that is added to all bands or taken from them, in standard deviations:
+            the dataset's (the sample's `deviation`), or else the tile's own.
+        band_offset: Likewise, for each band on its own.
     """
 
     def __init__(
         self,
-        brightness: float = 0.2,
+        brightness: float = 1.2,
         contrast: float = 0.3,
         saturation: float = 0.3,
-        band_gain: float = 0.05,
+        band_gain: float = 0.1,
         invert: float = 0,
+        offset: float = 2.0,
+        band_offset: float = 0.6,
     ) -> None:
         self.limits = np.log1p([brightness, contrast, saturation])
-        self.invert = invert
         self.band_limit = np.log1p(band_gain)
+        self.brightness, self.invert = brightness, invert
+        self.offset, self.band_offset = offset, band_offset
 
     def transform(self, results: dict) -> dict:
         stack = np.atleast_3d(results["img"]).astype(np.float32)
@@ -43,9 +50,12 @@ class RandomRadiometry(BaseTransform):
         gains = brightness * np.exp(np.random.uniform(-self.band_limit, self.band_limit, bands))
         if self.invert and np.random.random() < self.invert:
             contrast = -contrast
+        shifts = np.random.uniform(-self.offset, self.offset)
+        shifts += np.random.uniform(-self.band_offset, self.band_offset, bands)
+        deviation = results.get("deviation") or valid.std(0, dtype=np.float64).mean()
         mean = valid.mean(0, dtype=np.float64)
         mixing = contrast * (saturation * np.eye(bands) + (1 - saturation) / bands)
-        offset = gains * (mean - mean @ mixing)
+        offset = gains * (mean - mean @ mixing) + shifts * deviation
         image[:] = image @ (mixing * gains).astype(np.float32) + offset.astype(np.float32)
         results["img"] = stack
         return results

@@ -11,8 +11,7 @@ from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 from torch import Tensor
 
-from mmseg_mining.geo.class_raster import road_class
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE, road_class
 from mmseg_mining.geo.pictures import overlay, to_picture
 from mmseg_mining.geo.road_checks import RoadChecks
 

@@ -12,7 +12,7 @@ from mmseg_mining import __version__
 from mmseg_mining.engine.adaptation_setup import target_of
 from mmseg_mining.engine.configuration import manifest_of
 from mmseg_mining.engine.networks import inference_config, inference_weights
-from mmseg_mining.formats.model_file import MODEL_FILE, ModelCard, write_model_file
+from mmseg_mining.io.model_file import MODEL_FILE, ModelCard, write_model_file
 
 
 @HOOKS.register_module()

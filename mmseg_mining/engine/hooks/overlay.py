@@ -11,9 +11,9 @@ from mmseg.registry import HOOKS
 from mmseg.structures import SegDataSample
 from PIL import Image
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.pictures import overlay, to_picture
-from mmseg_mining.geo.scene import Scene
+from mmseg_mining.io.scene import Scene
 
 LARGEST_LOGGED = 1024
 

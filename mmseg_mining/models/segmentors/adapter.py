@@ -9,7 +9,7 @@ from mmseg.models.utils import resize
 from mmseg.utils import SampleList
 from torch import Tensor
 
-from mmseg_mining.geo.legend import IGNORE
+from mmseg_mining.geo.classes import IGNORE
 
 
 class Adapter(EncoderDecoder):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from mmseg_mining.formats.dataset_folder import Manifest
+from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.preparation.converters.deepglobe import convert_deepglobe
 from mmseg_mining.preparation.converters.isprs import POTSDAM, VAIHINGEN
 from mmseg_mining.preparation.converters.tiled import FJMINE, TVRSI

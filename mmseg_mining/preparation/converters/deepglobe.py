@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.formats.benchmarks import DEEPGLOBE_CLASSES
-from mmseg_mining.formats.dataset_folder import Manifest
-from mmseg_mining.geo.rasters import open_raster, reading
+from mmseg_mining.io.benchmarks import DEEPGLOBE_CLASSES
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.rasters import open_raster, reading
 from mmseg_mining.preparation.converters.download import unpacked
 from mmseg_mining.preparation.labels import ReadLabels
 from mmseg_mining.preparation.sources import Source, survey_sources

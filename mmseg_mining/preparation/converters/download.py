@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import scratch_folder
-from mmseg_mining.geo.rasters import is_raster
+from mmseg_mining.io.rasters import is_raster
 from mmseg_mining.limits import ArchiveBudget
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.formats.benchmarks import ISPRS_COLOURS
-from mmseg_mining.formats.dataset_folder import SPLITS, Manifest
-from mmseg_mining.geo.legend import IGNORE
-from mmseg_mining.geo.rasters import open_raster, reading
-from mmseg_mining.geo.second_modality import AuxSource
+from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.io.benchmarks import ISPRS_COLOURS
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.rasters import open_raster, reading
+from mmseg_mining.io.second_modality import AuxSource
 from mmseg_mining.preparation.converters.download import Download, unpacked
 from mmseg_mining.preparation.labels import ReadLabels
 from mmseg_mining.preparation.sources import Source, survey_sources

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.geo.masks import Mask
+from mmseg_mining.io.masks import Mask
 from mmseg_mining.preparation.converters.download import Download
 
 MASK_WORDS = re.compile(r"(masks?|labels?|labs?|gts?|anns?|annotations?|segmentationclass|标签)")

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.formats.benchmarks import FJMINE_CLASSES, TVRSI_COLOURS
-from mmseg_mining.formats.dataset_folder import Manifest
-from mmseg_mining.geo.legend import parse_value_map
-from mmseg_mining.geo.pairing import pair_by_name
+from mmseg_mining.io.benchmarks import FJMINE_CLASSES, TVRSI_COLOURS
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.legend import parse_value_map
+from mmseg_mining.io.pairing import pair_by_name
 from mmseg_mining.preparation.converters.download import unpacked
 from mmseg_mining.preparation.converters.layout import images_and_masks, published_splits
 from mmseg_mining.preparation.labels import MaskLabels

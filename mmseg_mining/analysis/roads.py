@@ -1,0 +1,163 @@
+"""A road raster as a network: lines with their length, width and grade, and their junctions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from rasterio.windows import Window
+from scipy import ndimage
+
+from mmseg_mining.analysis.layers import LayerWriter
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.geo import centre_lines
+from mmseg_mining.geo.grid import grown
+from mmseg_mining.geo.plane import Plane
+from mmseg_mining.geo.shapes import burn
+from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.vectors import Layer
+
+ROAD_COLUMNS = {
+    "road": "int64",
+    "from_node": "int64",
+    "to_node": "int64",
+    "length_m": "float64",
+    "width_m": "float64",
+    "grade_pct": "float64",
+    "max_grade_pct": "float64",
+}
+# Grades are taken over this many metres, or two of the DSM's pixels: a truck on it is no slope.
+GRADE_BASE = 20
+LISTED_ROADS = 10
+
+
+@dataclass(frozen=True)
+class RoadOptions:
+    """How centre lines are drawn. For a map with no CRS, the lengths are in pixels.
+
+    Attributes:
+        dsm: A raster of heights in metres, on any grid, for grades.
+        max_gap: Gaps up to this many metres are bridged, if a dead end points across them.
+        min_length: Dead ends and separate pieces of fewer metres are dropped.
+    """
+
+    dsm: PathLike | None = None
+    max_gap: float = 10
+    min_length: float = 5
+
+
+def extract_roads(
+    raster: ClassRaster,
+    class_id: int,
+    plane: Plane,
+    options: RoadOptions,
+    geopackage: Path,
+    aoi: Layer | None = None,
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Write the layers `roads` and `nodes`. Returns the figures, and the lines on the plane."""
+    grid = raster.grid
+    if options.dsm:
+        raster.require_crs("--dsm")
+    inside = aoi.on_grid(grid) if aoi else None
+
+    def read(window: Window) -> np.ndarray:
+        road = raster.read(window) == class_id
+        return road if inside is None else road & (burn(inside, window) > 0)
+
+    x, y = grid.width / 2, grid.height / 2
+    steps = shapely.linestrings([[(x, y), (x, y + 1)], [(x, y), (x + 1, y)]])
+    pixel = tuple(shapely.length(plane.from_pixels(steps, grid)))
+    traced = centre_lines.trace_lines(read, grid, pixel)
+    points = shapely.get_coordinates(traced, include_z=True)
+    points[:, :2] = shapely.get_coordinates(plane.move_vertices(traced, grid))
+    lines = centre_lines.without_spurs(shapely.set_coordinates(traced, points), options.min_length)
+    links = centre_lines.bridges(lines, options.max_gap)
+    lines = centre_lines.with_whole_junctions(centre_lines.joined(lines, links))
+    lines = centre_lines.without_fragments(lines, options.min_length)
+
+    ends, degree = centre_lines.ends_of(lines)
+    numbers = {node: number for number, node in enumerate(degree, 1)}
+    # A staircase of pixels is up to 8 % longer than the line that it stands for.
+    smooth = shapely.simplify(shapely.force_2d(lines), 1.2 * max(pixel))
+    unit = 1 if plane.crs else np.nan
+    roads = pd.DataFrame(
+        {
+            "road": np.arange(1, len(lines) + 1),
+            "from_node": [numbers[start] for start, _ in ends],
+            "to_node": [numbers[stop] for _, stop in ends],
+            "length_m": unit * shapely.length(smooth),
+            "width_m": [unit * np.median(centre_lines.vertices(line)[:, 2]) for line in lines],
+        }
+    )
+    grades = (
+        _grades(smooth, plane, Path(options.dsm))
+        if options.dsm
+        else np.full((len(lines), 2), np.nan)
+    )
+    roads = roads.assign(grade_pct=grades[:, 0], max_grade_pct=grades[:, 1]).round(2)
+    nodes = pd.DataFrame({"node": list(numbers.values()), "roads": list(degree.values())})
+    places = shapely.points(np.reshape(list(degree), (-1, 2)))
+    for name, table, shapes, kind in (
+        ("roads", roads, smooth, "LineString"),
+        ("nodes", nodes, places, "Point"),
+    ):
+        columns = ROAD_COLUMNS if name == "roads" else {"node": "int64", "roads": "int64"}
+        layer = LayerWriter(geopackage, name, grid.crs, columns, kind)
+        layer.add(table.assign(geometry=plane.to_map_of(shapes, grid)))
+        layer.flush()
+    return _figures(roads, list(degree.values()), len(links), plane), smooth
+
+
+def _figures(
+    roads: pd.DataFrame, degrees: Sequence[int], gaps: int, plane: Plane
+) -> dict[str, Any]:
+    length = float(roads.length_m.sum())
+    order = "max_grade_pct" if roads.max_grade_pct.notna().any() else "length_m"
+    listed = roads.dropna(subset=order).astype({order: float}).nlargest(LISTED_ROADS, order)
+    return {
+        "length_m": round(length, 1) if plane.crs else None,
+        "roads": {
+            "count": len(roads),
+            "junctions": sum(degree > 2 for degree in degrees),
+            "dead_ends": sum(degree == 1 for degree in degrees),
+            "bridged_gaps": gaps,
+            "mean_width_m": round(float(roads.width_m @ roads.length_m) / length, 1)
+            if length
+            else None,
+            "listed": listed.astype(object).where(listed.notna(), None).to_dict("records"),
+        },
+    }
+
+
+def _grades(lines: np.ndarray, plane: Plane, dsm: Path) -> np.ndarray:
+    """Each line's mean and steepest grade in per cent, up or down; NaN with no heights."""
+    grades = np.full((len(lines), 2), np.nan)
+    with Scene(dsm, [1], find_collar=False) as heights:
+        grid = heights.grid
+        if not (pixel_size := grid.pixel_size()):
+            raise InputError(dsm, "has no coordinate system.", "Georeference it in a GIS.")
+        for index, line in enumerate(lines):
+            count = max(round(line.length / max(GRADE_BASE, 2 * pixel_size)), 1)
+            stations = shapely.line_interpolate_point(
+                line, np.linspace(0, 1, count + 1), normalized=True
+            )
+            places = shapely.get_coordinates(grid.to_pixels(stations, plane.crs))
+            rises = np.abs(np.diff([_height_at(heights, col, row) for col, row in places]))
+            if (known := 100 * rises[np.isfinite(rises)] * count / line.length).size:
+                grades[index] = known.mean(), known.max()
+    if len(lines) and np.isnan(grades).all():
+        raise InputError(dsm, "has no heights under any road.", "Check its place and its CRS.")
+    return grades
+
+
+def _height_at(heights: Scene, col: float, row: float) -> float:
+    if not (0 <= col < heights.grid.width and 0 <= row < heights.grid.height):
+        return np.nan
+    window = grown(Window(int(col), int(row), 1, 1), 1, heights.grid)
+    place = [[row - 0.5 - window.row_off], [col - 0.5 - window.col_off]]
+    return ndimage.map_coordinates(heights.read(window)[0], place, order=1, mode="nearest")[0]

@@ -1,1 +1,0 @@
-"""What users keep on disk. Every format carries a version, and `docs/formats.md` describes it."""

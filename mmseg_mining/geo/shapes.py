@@ -1,0 +1,71 @@
+"""Repairing, cutting, grouping and rasterising polygons."""
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import rasterize
+from rasterio.windows import Window
+from scipy.cluster.hierarchy import DisjointSet
+
+from mmseg_mining.geo.grid import window_box
+
+PIECE_VERTICES = 2000
+
+
+def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
+    """Rasterise shapes in pixel coordinates onto a window. Later shapes cover earlier ones."""
+    near = np.sort(shapes.sindex.query(window_box(window)))
+    burnt = np.zeros((window.height, window.width), np.uint8)
+    pairs = zip(shapes.iloc[near], np.broadcast_to(values, len(shapes))[near], strict=True)
+    parts = [(part, value) for shape, value in pairs for part in polygon_parts(shape)]
+    if parts:
+        rasterize(parts, out=burnt, transform=Affine.translation(window.col_off, window.row_off))
+    return burnt
+
+
+def polygon_parts(geometry: np.ndarray | shapely.Geometry) -> np.ndarray:
+    """The single polygons in any geometry, collections of multipolygons included."""
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return parts[shapely.area(parts) > 0]
+
+
+def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut shapes into pieces of few vertices, and say which shape each piece is of.
+
+    Meeting a shape of many holes with many others costs their product; meeting its pieces does not.
+    """
+    pieces, origin = np.array(shapes, object), np.arange(len(shapes))
+    for _ in range(20):
+        is_large = shapely.get_num_coordinates(pieces) > PIECE_VERTICES
+        if not is_large.any():
+            break
+        halves = []
+        for piece in pieces[is_large]:
+            left, bottom, right, top = piece.bounds
+            x, y, is_wide = (left + right) / 2, (bottom + top) / 2, right - left > top - bottom
+            halves.append(
+                shapely.clip_by_rect(piece, left, bottom, *((x, top) if is_wide else (right, y)))
+            )
+            halves.append(
+                shapely.clip_by_rect(piece, *((x, bottom) if is_wide else (left, y)), right, top)
+            )
+        pieces = np.concatenate([pieces[~is_large], np.array(halves, object)])
+        origin = np.concatenate([origin[~is_large], origin[is_large].repeat(2)])
+    return repaired(pieces), origin
+
+
+def touching_groups(polygons: np.ndarray, distance: float = 0) -> np.ndarray:
+    """A number for each polygon, shared by those that chains of neighbours connect."""
+    groups = DisjointSet(range(len(polygons)))
+    for first, second in shapely.STRtree(polygons).query(polygons, "dwithin", distance).T:
+        groups.merge(first, second)
+    return np.array([groups[index] for index in range(len(polygons))], int)
+
+
+def repaired(geometry: np.ndarray) -> np.ndarray:
+    geometry, is_broken = geometry.copy(), ~shapely.is_valid(geometry)
+    geometry[is_broken] = shapely.make_valid(
+        geometry[is_broken], method="structure", keep_collapsed=False
+    )
+    return geometry

@@ -1,0 +1,186 @@
+"""Deciding which class each value or colour of a set of masks stands for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmseg_mining.errors import InputError, bullet_list
+from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.io.masks import COLOUR, MISSING, MaskSurvey, code_name, colour_code
+
+# Values from here up are brightness levels, not class numbers.
+FIRST_LEVEL = 64
+ANY_OTHER = "*"
+
+ValueMap = Mapping[int | str, int]
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The class of every code of one mask."""
+
+    classes: dict[int, int]
+
+    def apply(self, codes: np.ndarray) -> np.ndarray:
+        known, classes = np.array(sorted({**self.classes, MISSING: IGNORE}.items())).T
+        return classes.astype(np.uint8)[np.searchsorted(known, codes)]
+
+
+def parse_value_map(text: str) -> dict[int | str, int]:
+    """Read '0=0,255=1', '#6EC1E4=1,*=0' or '9=ignore'."""
+    value_map: dict[int | str, int] = {}
+    for pair in text.split(","):
+        match = re.fullmatch(r"\s*(-?\d+|#[0-9a-f]{6}|\*)\s*=\s*(\d+|ignore)\s*", pair.lower())
+        if not match or (match[2] != "ignore" and int(match[2]) > IGNORE):
+            raise InputError(
+                "--value-map",
+                f"cannot read '{pair}'.",
+                "Write VALUE=CLASS pairs, such as 0=0,255=1 or '#6EC1E4=1,*=0'. "
+                "A class is a number below 255, or 'ignore'.",
+            )
+        key: int | str = match[1]
+        if match[1].startswith("#"):
+            key = int(colour_code(*np.frombuffer(bytes.fromhex(match[1][1:]), np.uint8)))
+        elif match[1] != ANY_OTHER:
+            key = int(match[1])
+        value_map[key] = IGNORE if match[2] == "ignore" else int(match[2])
+    return value_map
+
+
+def decide_legends(surveys: Sequence[MaskSurvey], value_map: ValueMap | None) -> list[Legend]:
+    """A legend for each mask, judged from all of them. Where that is ambiguous, it stops."""
+    meanings = _meanings(surveys, value_map or {})
+    counts = [_tally(s.counts, meaning) for s, meaning in zip(surveys, meanings, strict=True)]
+    fills = {survey.nodata for survey in surveys}
+    rule = value_map or _infer(surveys, counts, fills)
+
+    legends, unknown = [], []
+    for survey, meaning, count in zip(surveys, meanings, counts, strict=True):
+        fill = {survey.nodata: IGNORE} if value_map else {}
+        classes = {key: rule.get(key, fill.get(key, rule.get(ANY_OTHER, -1))) for key in count}
+        unknown += [
+            f"{survey.path}: {code_name(key)} ({count[key]:,} pixels)"
+            for key, index in classes.items()
+            if index < 0
+        ]
+        legends.append(Legend({code: classes[key] for code, key in meaning.items()}))
+    if unknown:
+        raise InputError(
+            "--value-map",
+            f"gives no class to these values:{bullet_list(unknown)}",
+            "Add them, or end it with '*=0' (background) or '*=ignore'.",
+        )
+    return legends
+
+
+def _meanings(surveys: Sequence[MaskSurvey], value_map: ValueMap) -> list[dict[int, int]]:
+    """Put each mask's codes in terms that all the masks share: values or else colours."""
+    pairs = {
+        (value, colour)
+        for survey in surveys
+        for value, colour in (survey.palette or {}).items()
+        if value != survey.nodata
+    }
+    value_of = {colour: value for value, colour in sorted(pairs, reverse=True)}
+    as_colours = _palettes_are_pictures(surveys, pairs, value_map)
+    levels = [key for key in value_map if isinstance(key, int) and 0 <= key <= 255]
+
+    meanings = []
+    for survey in surveys:
+        if survey.palette is not None and as_colours:
+            meaning = {v: v if v == survey.nodata else c for v, c in survey.palette.items()}
+        elif survey.palette is None and not as_colours:
+            is_picture = any(code >= COLOUR for code in survey.counts)
+            meaning = {c: value_of.get(c, c) if is_picture else c for c in survey.counts}
+        else:
+            meaning = {code: code for code in survey.counts}
+        if survey.is_lossy and any(FIRST_LEVEL <= level < 255 for level in levels):
+            meaning = {c: min(levels, key=lambda x: abs(x - _brightness(c))) for c in survey.counts}
+        elif _is_blurred_binary(survey):
+            meaning = {code: 255 * (_brightness(code) >= 128) for code in survey.counts}
+        meanings.append(meaning)
+    return meanings
+
+
+def _palettes_are_pictures(
+    surveys: Sequence[MaskSurvey], pairs: set[tuple[int, int]], value_map: ValueMap
+) -> bool:
+    """Whether colours count: a picture's palette has any indices that its program chose."""
+    named = {key for key in value_map if isinstance(key, int)}
+    colours = dict(pairs)
+    if any(key >= COLOUR for key in named):
+        return True
+    if not pairs or all(survey.is_placed for survey in surveys if survey.palette):
+        return False  # a GIS keeps the values
+    if len(pairs) != len(colours):
+        return True
+    if not set(colours.values()) <= {0, 255} or (
+        named and set(colours) <= named and 255 not in named
+    ):
+        return False
+    if colours.get(0) == 255 and not named:
+        raise InputError(
+            next(survey.path for survey in surveys if survey.palette),
+            "has a palette in which 0 is white, so either colour could be the background.",
+            "Add --value-map 0=0,1=1 if it is white, or 0=0,255=1 if it is black.",
+        )
+    return True
+
+
+def _is_blurred_binary(survey: MaskSurvey) -> bool:
+    """Whether a mask is black and white, but for JPEG ringing or anti-aliased edges."""
+    if survey.palette is not None or not all(0 <= c <= 255 or c >= COLOUR for c in survey.counts):
+        return False
+    levels = _tally(survey.counts, {code: _brightness(code) for code in survey.counts})
+    in_between = sum(pixels for level, pixels in levels.items() if FIRST_LEVEL <= level < 192)
+    bright = sum(pixels for level, pixels in levels.items() if level >= 192)
+    many_levels = sum(FIRST_LEVEL <= level < 255 for level in levels if level) > 8
+    is_grey = max(survey.counts, default=0) < COLOUR
+    return bright > 0 and in_between < 2 * bright and is_grey and (survey.is_lossy or many_levels)
+
+
+def _brightness(code: int) -> int:
+    return code if code < COLOUR else code >> 8 & 255
+
+
+def _tally(counts: Counter[int], meaning: Mapping[int, int]) -> Counter[int]:
+    tally: Counter[int] = Counter()
+    for code, pixels in counts.items():
+        tally[meaning[code]] += pixels
+    return tally
+
+
+def _infer(
+    surveys: Sequence[MaskSurvey], counts: Sequence[Counter[int]], fills: Iterable[float | None]
+) -> ValueMap:
+    values = {value for count in counts for value in count}
+    ignored = {value for value in values if value in fills}
+    # Rasterising tools declare the background of a binary mask to be nodata.
+    if len(values - ignored - {0}) == 1:
+        ignored.discard(0)
+    marks = values - ignored - {0}
+    rule: dict[int | str, int] = {0: 0, **dict.fromkeys(ignored, IGNORE)}
+    if len(marks) == 1 and max(marks) >= FIRST_LEVEL:
+        return {**rule, max(marks): 1}
+
+    # Beside class numbers, 255 is mmseg's "ignore", unless some mask is just black and white.
+    if 255 in marks and not any(255 in count and set(count) <= {0, 255} for count in counts):
+        marks.remove(255)
+        rule[255] = IGNORE
+    if marks and all(0 < mark < FIRST_LEVEL for mark in marks):
+        return {**rule, **{mark: mark for mark in marks}}
+
+    seen = [
+        f"{code_name(value)}: {sum(count[value] for count in counts):,} pixels, as in "
+        f"{next(s.path for s, count in zip(surveys, counts, strict=True) if value in count)}"
+        for value in sorted(values)
+    ]
+    raise InputError(
+        surveys[0].path.parent,
+        f"the masks' values {'are ambiguous' if marks else 'mark nothing'}:{bullet_list(seen)}",
+        "Say what each means with --value-map, such as 0=0,255=1 or 0=0,1=1,255=ignore "
+        "or '#6EC1E4=1,*=0'.",
+    )

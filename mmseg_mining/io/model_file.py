@@ -1,0 +1,103 @@
+"""The model file: an inference network's weights, and a card that says how to use them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import staged_file
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.imagery import Imagery, SecondModality
+from mmseg_mining.io.versions import require_version
+from mmseg_mining.limits import require_class_count, require_window_size
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """A model file's metadata. Each entry is stored as JSON under its own name.
+
+    Attributes:
+        config: mmseg's description of the network.
+        aux: The second modality, if the network takes one.
+        window: Side, in pixels, of the windows that the network was validated on.
+        training: For the record: the config's name, steps, seed and package version.
+    """
+
+    config: dict[str, Any]
+    classes: list[str]
+    palette: list[list[int]]
+    imagery: Imagery
+    aux: SecondModality | None
+    window: int
+    training: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelCard":
+        try:
+            with safe_open(path, "numpy") as file:
+                return cls.parse(path, file.metadata() or {})
+        except (OSError, SafetensorError) as error:
+            raise _unreadable(path, error) from error
+
+    @classmethod
+    def parse(cls, path: Path, metadata: Mapping[str, str]) -> "ModelCard":
+        try:
+            version = json.loads(metadata.get("format_version", "null"))
+            require_version(path, version, FORMAT_VERSION, "a model file")
+            content = {key: json.loads(text) for key, text in metadata.items()}
+            require_class_count(path, len(content["classes"]))
+            require_window_size(path, content["window"])
+            own = ("config", "classes", "palette", "window", "training")
+            aux = SecondModality.from_dict(content["aux"])
+            return cls(
+                imagery=Imagery.from_dict(content), aux=aux, **{key: content[key] for key in own}
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise _unreadable(path, error) from error
+
+    def metadata(self) -> dict[str, str]:
+        content = asdict(self)
+        content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
+        return {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
+
+    def require_fit(self, path: Path, manifest: Manifest) -> None:
+        """Stop unless the dataset has this model's classes and its kind of imagery."""
+        if self.classes != manifest.classes:
+            raise InputError(
+                path,
+                f"has the classes {self.classes}, but the dataset has {manifest.classes}.",
+                "Use a dataset with the model's classes; 'prepare --classes' names them.",
+            )
+        difference = self.imagery.difference_from(manifest.imagery)
+        if self.aux and manifest.aux:
+            difference = difference or self.aux.imagery.difference_from(manifest.aux.imagery)
+            if self.aux.as_relief != manifest.aux.as_relief:
+                difference = "only one of the two has its second modality as relief"
+        if difference:
+            raise InputError(
+                path,
+                f"was trained on other imagery than the dataset's: {difference}.",
+                "Prepare the dataset with the model's --bands, --pixel-size and units.",
+            )
+
+
+def write_model_file(path: Path, weights: Mapping[str, np.ndarray], card: ModelCard) -> None:
+    with staged_file(path) as stage:
+        stage.write_bytes(save(dict(weights), card.metadata()))
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        path,
+        f"cannot be read as a model file ({error}).",
+        f"Give the {MODEL_FILE} that training wrote into its work folder.",
+    )

@@ -1,0 +1,129 @@
+"""The second modality, on an image's grid: a raster beside it, or further bands of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rasterio.enums import Resampling
+from rasterio.warp import reproject
+from rasterio.windows import Window
+from scipy import ndimage
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.geo.grid import Grid, grown, within
+from mmseg_mining.geo.resampling import resample
+from mmseg_mining.io.pairing import pair_by_name
+from mmseg_mining.io.rasters import read_grid
+from mmseg_mining.io.scene import Scene
+
+# Relief is the height above the mean of a square of this many pixels a side.
+RELIEF_WINDOW = 257
+
+
+@dataclass(frozen=True)
+class AuxSource:
+    """Where an image's second modality is.
+
+    Attributes:
+        path: A raster on any grid, or the image itself.
+        bands: Its band numbers. By default all.
+        as_relief: Take the local mean off. A height above the sea says where a site is, and not
+            what it is; this keeps pits negative and dumps positive.
+    """
+
+    path: Path
+    bands: Sequence[int] | None = None
+    as_relief: bool = False
+
+
+class AuxReader:
+    """Reads a second modality in windows of an image's `grid`. Use it in a `with` block."""
+
+    def __init__(self, source: AuxSource, image: Scene) -> None:
+        self._source, self._image = source, image
+        is_own = source.path == image.path
+        # Zero is an ordinary height, so only the image's own bands can have a collar of it.
+        self.scene = Scene(source.path, source.bands, image.nodata if is_own else None, None, False)
+        own, native = self.scene.native_grid, image.native_grid
+        self._is_warped = bool(own.crs and native.crs and own != native)
+        # One of Potsdam's height files is a pixel short.
+        if not self._is_warped and np.abs(np.subtract(own.shape, native.shape)).max() > 1:
+            raise InputError(
+                source.path,
+                f"is {own.width} x {own.height} pixels, but {image.path} is {native.width} x "
+                f"{native.height}, and they lack the coordinate systems to be aligned by.",
+                "Export it at the image's size, or georeference both.",
+            )
+
+    def __enter__(self) -> "AuxReader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.scene.__exit__()
+
+    def read(self, window: Window) -> np.ndarray:
+        """(bands, H, W), with NaN where the second modality has no data."""
+        if not self._source.as_relief:
+            return self._aligned(window)
+        around = grown(window, RELIEF_WINDOW // 2, self._image.grid)
+        heights = self._aligned(around).astype(np.float64)
+        sums, counts = (
+            ndimage.uniform_filter(layer, (1, RELIEF_WINDOW, RELIEF_WINDOW), mode="constant")
+            for layer in (np.nan_to_num(heights), np.isfinite(heights).astype(np.float64))
+        )
+        relief = heights - sums / np.maximum(counts, 1e-9)
+        return relief[(slice(None), *within(window, around))].astype(np.float32)
+
+    def _aligned(self, window: Window) -> np.ndarray:
+        grid, native = self._image.grid, self._image.native_grid
+        if self._is_warped:
+            return self._warped(grid.cut(window))
+        if grid == native:
+            return self._pixel_for_pixel(window)
+        return resample(self._pixel_for_pixel, native, grid, window)
+
+    def _pixel_for_pixel(self, window: Window) -> np.ndarray:
+        (top, bottom), (left, right) = window.toranges()
+        height, width = self.scene.native_grid.shape
+        rows, cols = (
+            np.arange(top, bottom).clip(0, height - 1),
+            np.arange(left, right).clip(0, width - 1),
+        )
+        part = self.scene.read_native(
+            Window.from_slices((rows[0], rows[-1] + 1), (cols[0], cols[-1] + 1))
+        )
+        return part[:, rows - rows[0]][:, :, cols - cols[0]]
+
+    def _warped(self, target: Grid) -> np.ndarray:
+        own = self.scene.native_grid
+        outline = own.to_pixels(target.to_map(np.array([target.outline]), None), target.crs)[0]
+        left, top, right, bottom = outline.bounds
+        margin = 2 + (right - left) / target.width  # room for the resampling kernel
+        left, top = max(int(left - margin), 0), max(int(top - margin), 0)
+        right, bottom = (
+            min(int(right + margin) + 1, own.width),
+            min(int(bottom + margin) + 1, own.height),
+        )
+        result = np.full((len(self.scene.bands), *target.shape), np.nan, np.float32)
+        if left < right and top < bottom:
+            window = Window(left, top, right - left, bottom - top)
+            reproject(
+                self.scene.read_native(window),
+                result,
+                src_transform=own.cut(window).transform,
+                src_crs=own.crs,
+                src_nodata=np.nan,
+                dst_transform=target.transform,
+                dst_crs=target.crs,
+                dst_nodata=np.nan,
+                resampling=Resampling.bilinear,
+            )
+        return result
+
+
+def find_aux(images: Sequence[Path], rasters: Sequence[Path]) -> dict[Path, Path]:
+    """Each image's raster: the only one, if it is georeferenced, or else the one of its name."""
+    if len(rasters) == 1 and read_grid(rasters[0]).crs:
+        return dict.fromkeys(images, rasters[0])
+    return pair_by_name(images, rasters, "raster of the second modality")

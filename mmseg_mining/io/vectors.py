@@ -1,0 +1,169 @@
+"""The one way in for vector layers, and their way onto a raster's grid."""
+
+import warnings
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.projection import LON_LAT, equal_area_crs, reproject
+from mmseg_mining.geo.shapes import repaired
+from mmseg_mining.limits import ArchiveBudget
+
+LAYER_SEPARATOR = "::"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features with valid, flat, non-empty geometry in a known CRS."""
+
+    source: str
+    features: gpd.GeoDataFrame
+    shapeless: int = 0  # how many were left out
+
+    @classmethod
+    def read(cls, source: PathLike, where: str | None = None, preferred: str = "") -> "Layer":
+        """Read `FILE` or `FILE::LAYER`.
+
+        Args:
+            source: The file, and the layer if it has several.
+            where: An SQL condition on the fields.
+            preferred: The layer to take, if the file has it and none is named.
+        """
+        name, _, layer = str(source).partition(LAYER_SEPARATOR)
+        features = _read_features(Path(name), layer, preferred, where)
+        if features.crs is None or not (features.crs.is_geographic or features.crs.is_projected):
+            raise InputError(
+                source,
+                "has no coordinate system, so it cannot be placed on the imagery.",
+                "Assign its CRS in a GIS; a Shapefile needs its .prj file beside it.",
+            )
+        features.geometry = repaired(shapely.force_2d(features.geometry.to_numpy()))
+        # GDAL reads damaged coordinates as no shape, so these must not vanish unseen.
+        is_shapeless = shapely.is_missing(features.geometry) | features.is_empty
+        if shapeless := int(is_shapeless.sum()):
+            warnings.warn(f"{source}: {shapeless} feature(s) have no shape.", stacklevel=2)
+        features = features[~is_shapeless]
+        if features.crs.is_geographic and (np.abs(features.total_bounds[1::2]) > 90).any():
+            raise InputError(
+                source,
+                "is marked as longitude and latitude, but has latitudes beyond 90 degrees.",
+                "Assign its true CRS in a GIS, or swap its axes. GeoJSON is lon/lat by default.",
+            )
+        return cls(str(source), features.reset_index(drop=True), shapeless)
+
+    def field(self, name: str, option: str) -> gpd.pd.Series:
+        """A column, by the name that the user gave with `option`."""
+        names = [column for column in self.features if column != self.features.geometry.name]
+        if name not in names:
+            raise InputError(
+                self.source, f"has no field '{name}'.", f"Give {option} one of: {', '.join(names)}."
+            )
+        return self.features[name]
+
+    def texts(self, field: str) -> gpd.pd.Series:
+        """A column as trimmed text, with blanks empty and whole numbers without '.0'."""
+        return self.features[field].convert_dtypes().astype("string").str.strip().fillna("")
+
+    def small_on_top(self, placed: gpd.GeoSeries) -> gpd.GeoSeries:
+        """Order the result of `on_grid` so that a pond shows inside a pit, in any order of rows."""
+        areas = shapely.area(self.features.geometry.to_numpy()[placed.index.to_numpy(int)])
+        return placed.iloc[np.argsort(-areas, kind="stable")]
+
+    def require_polygons(self) -> "Layer":
+        others = self.features.geom_type[shapely.area(self.features.geometry.to_numpy()) == 0]
+        if len(others):
+            raise InputError(
+                self.source,
+                f"holds {len(others)} feature(s) with no area ({', '.join(others.unique())}).",
+                "Give a layer of polygons.",
+            )
+        return self
+
+    def on_grid(self, grid: Grid, margin: float = 0) -> gpd.GeoSeries:
+        """What lies on a grid or within `margin` pixels of it, cut off there, in pixel coordinates.
+
+        The index is that of `features`.
+        """
+        crs = self.features.crs
+        reach = grid.outline.buffer(margin + 2, join_style="mitre").segmentize(max(grid.shape) / 32)
+        reach = reproject(grid.to_map(np.array([reach]), None), grid.crs, crs, grid.centre()[0])[0]
+        if not np.isfinite(reach.bounds).all():
+            return gpd.GeoSeries([], index=np.empty(0, int))
+        longest_edge = reach.length / 256
+        if crs.is_geographic:
+            turns = [shapely.affinity.translate(reach, 360 * turn) for turn in (-1, 0, 1)]
+            reach = shapely.union_all(turns)
+        # Cutting comes first: far-off vertices may have no place in the grid's projection.
+        near = self.features.geometry.iloc[np.sort(self.features.sindex.query(reach, "intersects"))]
+        cut = shapely.segmentize(shapely.intersection(near.to_numpy(), reach), longest_edge)
+        return gpd.GeoSeries(repaired(grid.to_pixels(cut, crs)), index=near.index)
+
+    def buffered(self, metres: np.ndarray | float) -> "Layer":
+        """Grow each feature by true ground metres."""
+        crs, geometry = self.features.crs, self.features.geometry.to_numpy().copy()
+        metres = np.broadcast_to(metres, len(geometry))
+        places = shapely.get_coordinates(
+            reproject(shapely.point_on_surface(geometry), crs, LON_LAT)
+        )
+        # Within a degree or two of its centre, an equal-area projection is true to length as well.
+        cells, cell_of = np.unique(places.round(), axis=0, return_inverse=True)
+        for index, (lon, lat) in enumerate(cells):
+            chosen, local = (cell_of == index) & (metres != 0), equal_area_crs([(lon, lat)])
+            grown = shapely.buffer(reproject(geometry[chosen], crs, local), metres[chosen])
+            geometry[chosen] = reproject(grown, local, crs, near_longitude=lon)
+        return Layer(self.source, self.features.set_geometry(repaired(geometry), crs=crs))
+
+
+def file_of(source: PathLike) -> Path:
+    """The file in `FILE::LAYER`."""
+    return Path(str(source).partition(LAYER_SEPARATOR)[0])
+
+
+def layers_in(path: Path) -> dict[str, str]:
+    """The name of each layer of features, and what GDAL must open to read it."""
+    sources = [str(path)]
+    if path.suffix.lower() == ".zip":
+        # GDAL looks only at the top of an archive, and people zip whole folders.
+        with zipfile.ZipFile(path) as archive:
+            ArchiveBudget().spend(path, archive)
+            members = [
+                name for name in archive.namelist() if Path(name).match("[!.]*.[sS][hH][pP]")
+            ]
+        sources = [f"/vsizip/{path}/{name}" for name in members if "/" in name] or sources
+    # Tables without geometry, such as the styles that QGIS saves, are no candidates.
+    return {
+        name: source for source in sources for name, kind in pyogrio.list_layers(source) if kind
+    }
+
+
+def _read_features(path: Path, layer: str, preferred: str, where: str | None) -> gpd.GeoDataFrame:
+    if not path.exists():
+        raise InputError(path, "does not exist.", "Check the path.")
+    try:
+        layers = layers_in(path)
+        layer = layer or (preferred if preferred in layers else "")
+        if layer not in layers and (layer or len(layers) != 1):
+            raise InputError(
+                path,
+                f"has {len(layers)} layer(s) of features: {', '.join(layers) or 'none'}.",
+                f"Name the one to use, as '{path}{LAYER_SEPARATOR}LAYER'.",
+            )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Measured .M. geometry|Non closed ring")
+            layer = layer or next(iter(layers))
+            return pyogrio.read_dataframe(layers[layer], layer=layer, where=where, on_invalid="fix")
+    except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(
+            path,
+            f"cannot be read as a vector layer ({error}).",
+            "Check the filter, if any, and that the file opens in a GIS.",
+        ) from error
