@@ -4,4 +4,4 @@ User actions are in `mmseg_mining.apis`. Importing `mmseg_mining.register` adds 
 parts to mmseg's registries.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

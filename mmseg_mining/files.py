@@ -127,6 +127,12 @@ def digest_of(settings: Any) -> str:
     return hashlib.sha256(json.dumps(settings, default=str).encode()).hexdigest()
 
 
+def fingerprint(files: Iterable[Path], settings: Any) -> str:
+    """A digest of some settings, and of the name, size and time of each file."""
+    found = (path for path in files if path.is_file())
+    return digest_of([[(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in found], settings])
+
+
 def write_json(path: Path, content: Any) -> None:
     with staged_file(path) as stage:
         text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)

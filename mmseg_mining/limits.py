@@ -9,6 +9,7 @@ LONGEST_SIDE = 2_000_000  # pixels: 1,000 km at half a metre
 MOST_PIXELS = 10**11
 MOST_BANDS = 1024
 LARGEST_WINDOW = 8192  # the side of a tile or a window, which is held in memory whole
+COARSEST_PIXELS = 4  # times the wanted pixel size, on either axis
 MOST_CLASSES = 255  # with the background; 255 itself is nodata
 MOST_UNPACKED_BYTES = 500 * 10**9
 MOST_ARCHIVE_MEMBERS = 2_000_000

@@ -1,5 +1,6 @@
 """Small synthetic inputs for the tests."""
 
+import json
 from pathlib import Path
 
 import geopandas as gpd
@@ -10,6 +11,7 @@ import shapely
 from affine import Affine
 from PIL import Image
 from rasterio.features import rasterize
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[1]
 TINY = str(ROOT / "tests/tiny_config.py")
@@ -28,8 +30,9 @@ def box(col, row, width, height):
     return shapely.box(left, top - 10 * height, left + 10 * width, top)
 
 
-def write_raster(path, array, transform=None, crs=UTM, names=None, **profile):
-    array = array[None] if array.ndim == 2 else array
+def write_raster(path, array, transform=None, crs=UTM, names=None, declare=None, **profile):
+    """`declare` sets attributes, such as `scales` and `colorinterp`."""
+    array, path = array[None] if array.ndim == 2 else array, Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     count, height, width = array.shape
     profile = {"driver": "GTiff", "photometric": "minisblack", **profile}
@@ -38,6 +41,8 @@ def write_raster(path, array, transform=None, crs=UTM, names=None, **profile):
         path, "w", count=count, height=height, width=width, dtype=array.dtype, crs=crs,
         transform=transform, **profile,
     ) as raster:  # fmt: skip
+        for name, value in (declare or {}).items():
+            setattr(raster, name, value)
         raster.write(array)
         if names:
             raster.descriptions = names
@@ -102,6 +107,56 @@ def hectares(pixels):
 def read_band(path, band=1):
     with rasterio.open(path) as raster:
         return raster.read(band)
+
+
+def threshold_model(path, bands=3, **card):
+    """A model file that maps a pixel as class 1 exactly where its first band is over 1100.
+
+    It passes for one that was trained on the scenes of `mine_scene`.
+    """
+    backbone = {"type": "UNet", "in_channels": bands, "base_channels": 1, "num_stages": 1}
+    backbone |= {"strides": [1], "enc_num_convs": [1], "enc_dilations": [1], "norm_cfg": None}
+    backbone |= {"dec_num_convs": [], "dec_dilations": [], "downsamples": [], "act_cfg": None}
+    head = {"type": "FCNHead", "in_channels": 1, "channels": 1, "num_classes": 2}
+    statistics = {"mean": [800.0] * bands, "std": [430.0] * bands}
+    metadata = {
+        "format_version": 2,
+        "config": {
+            "type": "EncoderDecoder",
+            "data_preprocessor": {"type": "RasterPreprocessor", **statistics},
+            "backbone": backbone,
+            "decode_head": head | {"num_convs": 0, "concat_input": False},
+            "test_cfg": {"mode": "whole"},
+        },
+        "classes": ["background", "mining"],
+        "palette": [[0, 0, 0], [25, 241, 255]],
+        "bands": list(range(1, bands + 1)),
+        "band_names": [None] * bands,
+        "source_band_count": bands,
+        "dtype": "uint16",
+        "value_range": [[500.0, 1700.0]] * bands,
+        "pixel_size": 10.0,
+        "as_stored": False,
+        "aux": None,
+        "window": 32,
+        "training": {"config": "threshold", "steps": 0, "seed": 0},
+        **statistics,
+        **card,
+    }
+    if metadata["format_version"] == 1:
+        del metadata["as_stored"]
+    kernel = np.zeros((1, bands, 3, 3))
+    kernel[0, 0, 1, 1] = 1
+    weights = {
+        **{f"data_preprocessor.{k}": np.reshape(x, (-1, 1, 1)) for k, x in statistics.items()},
+        "backbone.encoder.0.0.convs.0.conv.weight": kernel,
+        "backbone.encoder.0.0.convs.0.conv.bias": np.array([-(1100 - 800) / 430]),
+        "decode_head.conv_seg.weight": np.reshape([-2, 2], (2, 1, 1, 1)),
+        "decode_head.conv_seg.bias": np.zeros(2),
+    }
+    arrays = {name: array.astype("float32") for name, array in weights.items()}
+    save_file(arrays, path, {key: json.dumps(value) for key, value in metadata.items()})
+    return Path(path)
 
 
 def tiny_mplnet(steps=2):

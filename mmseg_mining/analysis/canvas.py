@@ -65,8 +65,7 @@ class Canvas:
     def image_of(self, scene: Scene) -> np.ndarray:
         """A scene's bands on the canvas, (bands, H, W), with NaN where it has none."""
         grid = scene.native_grid
-        left, bottom, right, top = self.plane.outline(grid).bounds
-        preview, small = scene.preview(min(max(right - left, top - bottom) / self.pixel_size, 3000))
+        preview, small = scene.preview()
         source, crs, own_crs = small.transform, grid.crs, self.plane.crs
         if crs is None or own_crs is None:  # the plane is the scene's pixels, upside down
             source = Affine.scale(grid.width / small.width, -grid.height / small.height)

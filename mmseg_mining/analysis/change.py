@@ -1,6 +1,6 @@
 """Gained, lost and stable land between two class rasters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,29 +11,28 @@ import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
-from mmseg_mining.geo.classes import IGNORE, numbered_classes
+from mmseg_mining.geo.classes import CHANGE_CLASSES, GAINED, IGNORE, LOST, STABLE, UNDISTURBED
 from mmseg_mining.geo.grid import Grid, blocks, grown, window_box, within
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
 from mmseg_mining.geo.shapes import burn
 from mmseg_mining.geo.tracing import BLOCK, trace
-from mmseg_mining.io.class_raster import ClassRaster, creating_class_raster
+from mmseg_mining.io.class_raster import ClassMap, creating_class_raster
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.progress import track
 
-UNDISTURBED, STABLE, GAINED, LOST = range(4)
-CHANGE_CLASSES = numbered_classes(
-    ["undisturbed", "stable", "gained", "lost"],
-    [(0, 0, 0), (255, 214, 0), (255, 26, 102), (0, 176, 255)],
-)
 # Change that is too slight to believe takes the later date's state, without being change.
 SETTLED = {GAINED: STABLE, LOST: UNDISTURBED}
 
 
+# The hectares of each kind of change that each filter removed.
+Removed = dict[str, dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Date:
-    """A class raster, and the ids of its classes that are disturbed land."""
+    """A map, and the ids of its classes that are disturbed land."""
 
-    raster: ClassRaster
+    raster: ClassMap
     counted: Sequence[int]
 
     def read(self, window: Window, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +58,7 @@ class Comparison:
     min_area: float
     aoi: Layer | None
 
-    def write(self, path: Path) -> dict[str, dict[str, float | None]]:
+    def write(self, path: Path) -> Removed:
         """Write the change raster, and return the hectares that each filter removed."""
         slivers = dict.fromkeys(SETTLED, 0.0)
         aoi = self.aoi.on_grid(self.grid) if self.aoi else None
@@ -121,3 +120,30 @@ class Comparison:
                 for kind, settled in SETTLED.items():
                     change[inside & (change == kind)] = settled
                 raster.write(change, 1, window=block)
+
+
+def total_removed(parts: Sequence[Removed]) -> Removed:
+    """The sum over the grids of a batch. With none, all is zero."""
+    return {
+        name: {kind: round(sum(x[name][kind] for x in parts), 6) for kind in ("gained", "lost")}
+        for name in ("edge_slivers", "below_min_area")
+    }
+
+
+def change_figures(classes: Sequence[Mapping[str, Any]], removed: Removed) -> dict[str, Any]:
+    """The totals of a map of change, from the figures of its classes."""
+    stable, gained, lost = (classes[index]["hectares"] for index in (STABLE, GAINED, LOST))
+    # Filtered change took the later date's state, so the earlier total needs it back.
+    correction = sum(kinds["lost"] - kinds["gained"] for kinds in removed.values())
+    figures = {
+        "kind": "change",
+        "gained_hectares": gained,
+        "lost_hectares": lost,
+        "stable_hectares": stable,
+        "before_hectares": round(max(stable + lost + correction, 0), 6),
+        "after_hectares": round(stable + gained, 6),
+        "removed_hectares": removed,
+    }
+    if "outside_permits_hectares" in classes[GAINED]:
+        figures["gained_outside_permits_hectares"] = classes[GAINED]["outside_permits_hectares"]
+    return figures

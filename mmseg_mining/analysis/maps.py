@@ -34,7 +34,8 @@ class Map:
         patches: Tables of single polygons that do not overlap, to be read once. The columns are
             `polygon` (on the plane), `class_id`, `confidence`, `pixels` and `geometry` (in `crs`).
         observed_pixels: For a raster, how many pixels were seen.
-        grid: For a raster, its grid.
+        grids: Those that it was made on, if they are known.
+        counted: The ids of the classes that are disturbed land.
     """
 
     classes: Sequence[MapClass]
@@ -44,7 +45,8 @@ class Map:
     observed: shapely.Geometry | None
     patches: Iterable[pd.DataFrame]
     observed_pixels: int | None = None
-    grid: Grid | None = None
+    grids: Sequence[Grid] = ()
+    counted: Sequence[int] = ()
 
 
 def raster_map(
@@ -52,16 +54,18 @@ def raster_map(
     grid: Grid,
     classes: Sequence[MapClass],
     plane: Plane,
-    aoi: Layer | None = None,
+    aois: Sequence[Layer] = (),
     confidence: ReadConfidence | None = None,
     trace_background: bool = False,
 ) -> Map:
-    """Trace a class raster. A pixel is inside the AOI if its centre is."""
-    aoi_shapes = aoi.on_grid(grid) if aoi else None
+    """Trace what lies inside all the AOIs. A pixel does if its centre does."""
+    bounds = [aoi.on_grid(grid) for aoi in aois]
 
     def read_inside(window: Window) -> np.ndarray:
         ids = read(window)
-        return ids if aoi_shapes is None else np.where(burn(aoi_shapes, window), ids, IGNORE)
+        for shapes in bounds:
+            ids = np.where(burn(shapes, window), ids, IGNORE)
+        return ids
 
     def read_observed(window: Window) -> tuple[np.ndarray, None]:
         return (read_inside(window) == IGNORE) * np.uint8(IGNORE), None
@@ -87,8 +91,10 @@ def raster_map(
         [p for regions in trace(read_observed, grid) for p in regions.polygons]
     )
     observed = plane.from_pixels(np.array([seen]), grid)[0]
-    extent = inside_aoi(plane.outline(grid), aoi, plane)
-    return Map(classes, plane, grid.crs, extent, observed, patches(), round(seen.area), grid)
+    extent = shapely.intersection_all(
+        [plane.outline(grid), *(plane.cover_of(x.features) for x in aois)]
+    )
+    return Map(classes, plane, grid.crs, extent, observed, patches(), round(seen.area), [grid])
 
 
 def inside_aoi(ground: shapely.Geometry, aoi: Layer | None, plane: Plane) -> shapely.Geometry:
@@ -117,4 +123,9 @@ def dissolved(patches: pd.DataFrame, plane: Plane, crs: Any) -> pd.DataFrame:
             mean = np.average(confidence[members], weights=shapely.area(polygons[members]))
             rows += [(part, class_id, mean) for part in polygon_parts(whole)]
     table = pd.DataFrame(rows, columns=["polygon", "class_id", "confidence"])
+    return with_geometry(table, plane, crs)
+
+
+def with_geometry(table: pd.DataFrame, plane: Plane, crs: Any) -> pd.DataFrame:
+    """Complete patches that were not traced from pixels."""
     return table.assign(pixels=np.nan, geometry=plane.to_crs(table.polygon.to_numpy(), crs))

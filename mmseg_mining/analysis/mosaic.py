@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from mmseg_mining.analysis.maps import HAIRLINE, Map, dissolved, solid_parts
-from mmseg_mining.geo.plane import Plane
+from mmseg_mining.geo.plane import Plane, merge_grids
 from mmseg_mining.geo.projection import LON_LAT
 
 OpenMap = Callable[[], AbstractContextManager[Map]]
@@ -25,7 +25,9 @@ def mosaic(openers: Sequence[OpenMap], plane: Plane) -> Map:
     crs = maps[0].crs if all(one.crs == maps[0].crs for one in maps) else LON_LAT
     extent = shapely.union_all([one.extent for one in maps])
     patches = _patches(openers, observed, plane, crs)
-    return Map(maps[0].classes, plane, crs, extent, shapely.union_all(observed), patches)
+    grids = merge_grids([grid for one in maps for grid in one.grids])
+    seen = shapely.union_all(observed)
+    return Map(maps[0].classes, plane, crs, extent, seen, patches, None, grids, maps[0].counted)
 
 
 def _patches(

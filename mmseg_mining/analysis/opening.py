@@ -1,101 +1,102 @@
-"""Opening a class raster or a layer of polygons as a map."""
+"""Opening a result, a class raster or a layer of polygons as a map to measure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import shapely
 from rasterio.windows import Window
 
-from mmseg_mining.analysis.maps import Map, ReadConfidence, raster_map
+from mmseg_mining.analysis.maps import Map, ReadConfidence, inside_aoi, raster_map
+from mmseg_mining.analysis.mosaic import mosaic
 from mmseg_mining.analysis.options import MeasureOptions
-from mmseg_mining.analysis.vector_map import class_ids, vector_map
-from mmseg_mining.errors import InputError
+from mmseg_mining.analysis.vector_map import vector_map
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import IGNORE, MapClass, numbered_classes
+from mmseg_mining.geo.classes import default_disturbed
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.projection import LON_LAT, reproject
 from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.polygon_map import PolygonMap
 from mmseg_mining.io.rasters import grid_of, open_raster, reading
-from mmseg_mining.io.result_folder import (
-    CLASSES,
-    POLYGONS,
-    PROBABILITY,
-    read_summary,
-    summary_beside,
-)
-from mmseg_mining.io.vectors import LAYER_SEPARATOR, Layer, file_of, layers_in
-
-
-def class_raster_in(source: PathLike) -> Path:
-    """A result folder stands for its class raster."""
-    path = Path(source)
-    if path.is_dir() and not (path / CLASSES).is_file() and read_summary(path):
-        raise InputError(
-            path,
-            f"is a result with no {CLASSES} of its own.",
-            f"Give one scene's folder, or a VRT mosaic of the scenes' {CLASSES} files. "
-            f"'measure' also takes its {POLYGONS}.",
-        )
-    return path / CLASSES if (path / CLASSES).is_file() else path
+from mmseg_mining.io.result import Result
+from mmseg_mining.io.result_folder import CLASSES, PROBABILITY
+from mmseg_mining.io.vectors import Layer
 
 
 @contextmanager
 def open_raster_map(
-    path: Path, options: MeasureOptions, plane: Plane | None = None, value_map: str | None = None
+    raster: ClassRaster,
+    options: MeasureOptions,
+    plane: Plane | None = None,
+    within: Sequence[Layer] = (),
 ) -> Iterator[Map]:
-    with ExitStack() as stack:
-        raster = stack.enter_context(ClassRaster(path, value_map))
-        options.require_applicable(path, raster.grid)
-        yield raster_map(
+    """`within` bounds the map, as the AOI does. The raster is closed afterwards."""
+    with raster, ExitStack() as stack:
+        options.require_applicable(raster.path, raster.grid)
+        counted = options.counted(raster.classes, raster.disturbed, raster.path)
+        the_map = raster_map(
             raster.read,
             raster.grid,
             raster.classes,
             plane or Plane.of_grids([raster.grid]),
-            options.aoi_layer,
+            [*within, *filter(None, [options.aoi_layer])],
             _confidence_beside(raster, stack),
-            trace_background=0 in options.counted(raster.classes),
+            trace_background=0 in counted,
         )
+        yield replace(the_map, counted=counted)
 
 
 def open_vector_map(source: PathLike, options: MeasureOptions, class_field: str | None) -> Map:
-    """Any polygons. A result's own `polygons.gpkg` also says what was observed."""
-    path = file_of(source)
-    layer = Layer.read(source, preferred="polygons").require_polygons()
-    has_observed = "observed" in layers_in(path)
-    observed = Layer.read(f"{path}{LAYER_SEPARATOR}observed") if has_observed else None
-    placed = next((x for x in (observed, layer, options.aoi_layer) if x and len(x.features)), None)
-    if placed is None:
-        raise InputError(source, "holds no polygons.", "Check the layer in a GIS.")
-    points = shapely.point_on_surface(placed.features.geometry.to_numpy())
-    centres = shapely.get_coordinates(reproject(points, placed.features.crs, LON_LAT))
+    polygons = PolygonMap.read(source, class_field)
+    counted = options.counted(polygons.classes, default_disturbed(polygons.classes), source)
+    the_map = vector_map(polygons, polygons.plane(options.aoi_layer), options.aoi_layer)
+    return replace(the_map, counted=counted)
 
-    if class_field:
-        layer.field(class_field, "--class-field")
-    elif "class" in layer.features:
-        class_field = "class"
-    known = summary_beside(path).get("classes", [{"name": "background"}])
-    names = [entry["name"] for entry in known]
-    if class_field:
-        spelt = {name.casefold() for name in names} | {str(n) for n in range(len(names))} | {""}
-        added = {text.casefold(): text for text in sorted(layer.texts(class_field), reverse=True)}
-        new = sorted(text for key, text in added.items() if key not in spelt)
-        if len(names) + len(new) > IGNORE or (new and len(names) > 1 and not options.disturbed):
-            raise InputError(
-                source,
-                f"has {len(new)} value(s) in '{class_field}' that are new, such as '{new[0]}'.",
-                f"Use {', '.join(names)}; or check --class-field, and name the classes "
-                "that count with --disturbed.",
-            )
-        names += new
-    classes = numbered_classes(names if len(names) > 1 else [*names, "mining"])
-    for index, entry in enumerate(known):
-        classes[index] = MapClass(index, entry["name"], entry.get("colour", classes[index].colour))
-    ids = class_ids(layer, class_field, classes)
-    return vector_map(
-        layer, ids, classes, Plane.around(centres.tolist()), options.aoi_layer, observed
+
+@contextmanager
+def open_result_map(
+    result: Result,
+    options: MeasureOptions,
+    class_field: str | None = None,
+    plane: Plane | None = None,
+    within: Sequence[Layer] = (),
+) -> Iterator[Map]:
+    """The map that a result reported. Its minimum area is for whoever measures it to apply."""
+    if result.raster:
+        raster = ClassRaster(result.raster)
+        raster.disturbed = result.disturbed
+        if raster.is_placed and (result.has_aoi or result["kind"] == "change"):
+            polygons = result.polygon_map()
+            within = [*within, *filter(None, [polygons.observed])]
+        else:
+            polygons = None  # the raster's outline is the extent
+        with open_raster_map(raster, options, plane, within) as the_map:
+            yield _with_extent(the_map, polygons, options) if polygons else the_map
+        return
+
+    polygons = result.polygon_map(class_field, allow_new=bool(options.disturbed))
+    plane = plane or polygons.plane(options.aoi_layer)
+    if result.parts[0] is result:
+        counted = options.counted(polygons.classes, result.disturbed, result.folder)
+        is_tidy = not (result.is_edited or class_field)
+        the_map = vector_map(polygons, plane, options.aoi_layer, 0 in counted, is_tidy)
+        yield replace(the_map, grids=result.grids, counted=counted)
+    else:
+        bounds = list(filter(None, [polygons.extent]))
+        yield _with_extent(batch_map(result.parts, options, plane, bounds), polygons, options)
+
+
+def batch_map(
+    scenes: Sequence[Result], options: MeasureOptions, plane: Plane, within: Sequence[Layer] = ()
+) -> Map:
+    return mosaic(
+        [partial(open_result_map, x, options, None, plane, within) for x in scenes], plane
     )
+
+
+def _with_extent(the_map: Map, polygons: PolygonMap, options: MeasureOptions) -> Map:
+    extent = polygons.extent_on(the_map.plane)
+    return replace(the_map, extent=inside_aoi(extent, options.aoi_layer, the_map.plane))
 
 
 def _confidence_beside(classes: ClassRaster, stack: ExitStack) -> ReadConfidence | None:

@@ -9,18 +9,16 @@ from typing import Any
 
 import shapely
 
-from mmseg_mining.analysis.change import CHANGE_CLASSES, GAINED, STABLE
 from mmseg_mining.analysis.maps import Map
 from mmseg_mining.analysis.permits import Permits
-from mmseg_mining.analysis.scoring import reference_map
+from mmseg_mining.analysis.scoring import ClassScheme, ScoreTally
 from mmseg_mining.analysis.survey import Survey, survey
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.classes import MapClass, find_class
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.io.class_raster import ClassRaster
-from mmseg_mining.io.rasters import is_raster
+from mmseg_mining.io.result import is_class_map, open_class_map, source_files
 from mmseg_mining.io.vectors import Layer, file_of
 
 
@@ -31,7 +29,8 @@ class MeasureOptions:
     Attributes:
         aoi: Polygons. Ground outside them is left out.
         min_area: Polygons of fewer hectares count as background.
-        disturbed: Names or numbers of the classes that are disturbed land. By default all but 0.
+        disturbed: Names or numbers of the classes that are disturbed land. By default a
+            result's own, or else all but 0.
         permits: Polygons of the permits.
         permit_field: The field that names each permit. Rows with one name are one permit.
         permit_where: An SQL condition that a permit must meet, such as `status = 'active'`.
@@ -66,7 +65,9 @@ class MeasureOptions:
 
     @property
     def files(self) -> list[Path]:
-        return [file_of(source) for source in (self.aoi, self.permits, self.labels) if source]
+        """All that the layers are read from."""
+        sources = (self.aoi, self.permits, self.labels)
+        return [part for source in sources if source for part in source_files(source)]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -88,16 +89,28 @@ class MeasureOptions:
 
     @cached_property
     def _label_layer(self) -> Layer | None:
-        if not self.labels or is_raster(Path(self.labels)):
+        if not self.labels:
+            return None
+        is_by_field = (self.label_where or self.label_field) and file_of(
+            self.labels
+        ).suffix == ".gpkg"
+        if is_class_map(self.labels) and not is_by_field:
             return None
         return Layer.read(self.labels, self.label_where).require_polygons()
 
-    def counted(self, classes: Sequence[MapClass]) -> list[int]:
-        """The ids of the classes that are disturbed land."""
+    def counted(
+        self, classes: Sequence[MapClass], default: list[int] | None, subject: object
+    ) -> list[int]:
+        """The ids of the classes that are disturbed land: as the user says, or else the map."""
+        if not self.disturbed and default is None:
+            raise InputError(
+                subject,
+                "has no class 0, so it does not say which ground is undisturbed.",
+                "Name the classes that are disturbed land with --disturbed, from: "
+                f"{', '.join(str(entry.id) for entry in classes if entry.id)}.",
+            )
         if not self.disturbed:
-            if [entry.name for entry in classes] == [entry.name for entry in CHANGE_CLASSES]:
-                return [STABLE, GAINED]
-            return [entry.id for entry in classes if entry.id]
+            return default or []
         ids = {find_class(classes, text) for text in self.disturbed}
         if None in ids:
             raise InputError(
@@ -107,7 +120,7 @@ class MeasureOptions:
             )
         return sorted(index for index in ids if index is not None)
 
-    def require_applicable(self, subject: Path, grid: Grid) -> None:
+    def require_applicable(self, subject: object, grid: Grid) -> None:
         """For a map with no CRS, refuse the options that would need one."""
         if grid.crs is None and (self.aoi or self.permits or self.min_area or self._label_layer):
             raise InputError(
@@ -125,9 +138,9 @@ class MeasureOptions:
             # By its hull: ground between the labelled mines is labelled too, as having none.
             covers[str(self.labels)] = plane.cover_of(self._label_layer.features).convex_hull
         elif self.labels:
-            with ClassRaster(Path(self.labels), self.label_value_map) as labels:
-                if labels.grid.crs:
-                    covers[str(self.labels)] = plane.outline(labels.grid)
+            with open_class_map(self.labels, self.label_value_map) as labels:
+                if labels.is_placed:
+                    covers[str(self.labels)] = labels.extent(plane)
         for source, cover in covers.items():
             if not cover.intersects(ground):
                 raise InputError(
@@ -139,14 +152,15 @@ class MeasureOptions:
         if self._permits:
             self._permits.require_near(ground, plane)
 
-    def survey(self, the_map: Map, geopackage: Path, counted: Sequence[int]) -> Survey:
+    def survey(
+        self, the_map: Map, geopackage: Path, labelled_as: ClassScheme | None = None
+    ) -> Survey:
+        """`labelled_as` gives the classes that the labels are in, if they are not the map's."""
         with ExitStack() as stack:
-            reference = None
+            scores = None
             if self.labels:
                 labels = self._label_layer or stack.enter_context(
-                    ClassRaster(Path(self.labels), self.label_value_map)
+                    open_class_map(self.labels, self.label_value_map)
                 )
-                reference = reference_map(labels, self.label_field, the_map)
-            return survey(
-                the_map, geopackage, counted, self.min_area or 0, self._permits, reference
-            )
+                scores = ScoreTally(labels, self.label_field, the_map, labelled_as)
+            return survey(the_map, geopackage, self.min_area or 0, self._permits, scores)

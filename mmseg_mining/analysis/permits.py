@@ -13,7 +13,7 @@ from mmseg_mining.analysis.maps import HAIRLINE, Map, solid_parts
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.geo.plane import Plane
+from mmseg_mining.geo.plane import Plane, local_planes
 from mmseg_mining.geo.projection import WGS84, reproject
 from mmseg_mining.geo.shapes import repaired, small_pieces
 from mmseg_mining.io.vectors import Layer
@@ -39,7 +39,7 @@ class Permits:
     def read(
         cls, source: PathLike, field: str | None, where: str | None, buffer: float
     ) -> "Permits":
-        """With a `field`, rows that share its value are one permit."""
+        """Rows that share a name are one permit. A row with none goes by its place in the file."""
         layer = Layer.read(source, where).require_polygons()
         if layer.features.empty:
             raise InputError(
@@ -52,9 +52,9 @@ class Permits:
         if field:
             layer.field(field, "--permit-field")
         texts = layer.texts(chosen) if chosen else [""] * len(layer.features)
-        names = [text or f"row {row}" for row, text in enumerate(texts, 1)]
+        names = [text or f"row {row}" for row, text in zip(layer.rows, texts, strict=True)]
         features = gpd.GeoDataFrame({"name": names}, geometry=layer.features.geometry)
-        if field and features["name"].duplicated().any():
+        if features["name"].duplicated().any():
             features = features.dissolve("name", as_index=False, sort=False)
         return cls(Layer(layer.source, features, layer.shapeless), buffer)
 
@@ -82,16 +82,21 @@ class PermitTally:
 
     def __init__(self, permits: Permits, the_map: Map) -> None:
         self._map, features = the_map, permits.layer.features
+        self._features = features
         self._names = features["name"].to_numpy()
         self._shapes = permits.roughly_on(the_map.plane)
-        reach = the_map.extent.convex_hull.buffer(permits.buffer + 1000)
+        hull = the_map.extent.convex_hull
+        reach = hull.buffer(the_map.plane.stretch(hull) * permits.buffer + 1000)
         near = np.flatnonzero(shapely.intersects(reach, self._shapes))
         self._shapes[near] = the_map.plane.from_crs(
             features.geometry.to_numpy()[near], features.crs
         )
         self._all = shapely.STRtree(self._shapes)
 
-        grown = shapely.buffer(self._shapes[near], permits.buffer)
+        grown = self._shapes[near]
+        if permits.buffer and near.size:
+            buffered = Layer(permits.layer.source, features.iloc[near]).buffered(permits.buffer)
+            grown = the_map.plane.from_crs(buffered.features.geometry.to_numpy(), features.crs)
         overlap = shapely.intersection(grown, the_map.extent)
         on_map = 2 * shapely.area(overlap) > HAIRLINE * shapely.length(overlap)
         self._listed, self._grown = near[on_map], shapely.STRtree(grown[on_map])
@@ -122,9 +127,20 @@ class PermitTally:
 
     def nearest(self, polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest permit's name, and the ground metres to its own, unbuffered, edge."""
-        permit = self._all.nearest(polygons)
-        ends = self._map.plane.lon_lat(shapely.shortest_line(polygons, self._shapes[permit]))
-        return self._names[permit], WGS84.inv(*ends[::2].T, *ends[1::2].T)[2]
+        plane, features = self._map.plane, self._features
+        names, metres = np.empty(len(polygons), object), np.empty(len(polygons))
+        # Far from its centre the map's plane stretches lengths, so it only gives the candidates.
+        lines = shapely.shortest_line(polygons, self._shapes[self._all.nearest(polygons)])
+        for here, local in local_planes(shapely.point_on_surface(polygons), plane.crs):
+            reach = plane.stretch(lines[here]) * shapely.length(lines[here]) + 100
+            near = np.unique(self._all.query(polygons[here], "dwithin", reach)[1])
+            permits = local.from_crs(features.geometry.to_numpy()[near], features.crs)
+            sites = reproject(polygons[here], plane.crs, local.crs)
+            nearest = shapely.STRtree(permits).nearest(sites)
+            ends = local.lon_lat(shapely.shortest_line(sites, permits[nearest]))
+            names[here] = self._names[near[nearest]]
+            metres[here] = WGS84.inv(*ends[::2].T, *ends[1::2].T)[2]
+        return names, metres
 
     def table(self, counted: Sequence[int]) -> list[dict[str, Any]]:
         """A row for each permit on the map. Land in two permits is in both rows."""

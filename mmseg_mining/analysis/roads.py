@@ -11,15 +11,16 @@ import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
-from mmseg_mining.analysis.layers import LayerWriter
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo import centre_lines
 from mmseg_mining.geo.grid import grown
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.shapes import burn
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.class_raster import ClassMap
+from mmseg_mining.io.geopackage import LayerWriter
 from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.second_modality import open_heights
 from mmseg_mining.io.vectors import Layer
 
 ROAD_COLUMNS = {
@@ -52,7 +53,7 @@ class RoadOptions:
 
 
 def extract_roads(
-    raster: ClassRaster,
+    raster: ClassMap,
     class_id: int,
     plane: Plane,
     options: RoadOptions,
@@ -60,13 +61,13 @@ def extract_roads(
     aoi: Layer | None = None,
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Write the layers `roads` and `nodes`. Returns the figures, and the lines on the plane."""
-    grid = raster.grid
+    (grid,) = raster.grids
     if options.dsm:
         raster.require_crs("--dsm")
     inside = aoi.on_grid(grid) if aoi else None
 
     def read(window: Window) -> np.ndarray:
-        road = raster.read(window) == class_id
+        road = raster.read(window, grid) == class_id
         return road if inside is None else road & (burn(inside, window) > 0)
 
     x, y = grid.width / 2, grid.height / 2
@@ -95,9 +96,7 @@ def extract_roads(
         }
     )
     grades = (
-        _grades(smooth, plane, Path(options.dsm))
-        if options.dsm
-        else np.full((len(lines), 2), np.nan)
+        _grades(smooth, plane, options.dsm) if options.dsm else np.full((len(lines), 2), np.nan)
     )
     roads = roads.assign(grade_pct=grades[:, 0], max_grade_pct=grades[:, 1]).round(2)
     nodes = pd.DataFrame({"node": list(numbers.values()), "roads": list(degree.values())})
@@ -134,10 +133,10 @@ def _figures(
     }
 
 
-def _grades(lines: np.ndarray, plane: Plane, dsm: Path) -> np.ndarray:
+def _grades(lines: np.ndarray, plane: Plane, dsm: PathLike) -> np.ndarray:
     """Each line's mean and steepest grade in per cent, up or down; NaN with no heights."""
     grades = np.full((len(lines), 2), np.nan)
-    with Scene(dsm, [1], find_collar=False) as heights:
+    with open_heights(dsm, [1]) as heights:
         grid = heights.grid
         if not (pixel_size := grid.pixel_size()):
             raise InputError(dsm, "has no coordinate system.", "Georeference it in a GIS.")

@@ -15,16 +15,16 @@ from mmseg_mining.geo.grid import blocks
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.shapes import burn
 from mmseg_mining.geo.tracing import BLOCK
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.class_raster import ClassMap
 from mmseg_mining.io.vectors import Layer
 
 Z_95 = 1.96
 
 
-def stratum_areas(raster: ClassRaster, aoi: Layer | None) -> dict[int, float]:
+def stratum_areas(raster: ClassMap, aoi: Layer | None) -> dict[int, float]:
     """Square metres of each class that the raster holds."""
     areas = np.zeros(IGNORE + 1)
-    for _, ids, pixel_areas in _blocks(raster, aoi):
+    for _, _, ids, pixel_areas in _blocks(raster, aoi):
         areas += np.bincount(ids.ravel(), pixel_areas.ravel(), IGNORE + 1)
     return {int(index): float(areas[index]) for index in np.flatnonzero(areas[:IGNORE])}
 
@@ -40,25 +40,22 @@ def allocate(areas: Mapping[int, float], total: int, minimum: int) -> dict[int, 
     return counts
 
 
-def draw(
-    raster: ClassRaster, aoi: Layer | None, counts: Mapping[int, int], seed: int
-) -> np.ndarray:
-    """Rows of (column, row, class), shuffled. No pixel comes twice.
+def draw(raster: ClassMap, aoi: Layer | None, counts: Mapping[int, int], seed: int) -> np.ndarray:
+    """Rows of (grid, column, row, class), shuffled. No pixel comes twice.
 
     A pixel's chance goes with its ground area, which varies across a lon/lat or Mercator raster:
     each gets an exponential waiting time at that rate, and the earliest win.
     """
     random = np.random.default_rng(seed)
-    earliest = {index: np.empty((0, 3)) for index in counts}
-    for block, ids, pixel_areas in _blocks(raster, aoi):
+    earliest = {index: np.empty((0, 4)) for index in counts}
+    for grid, block, ids, pixel_areas in _blocks(raster, aoi):
         times = random.standard_exponential(ids.shape) / pixel_areas
         for index, count in counts.items():
             held = earliest[index]
             limit = held[-1, 0] if len(held) == count else np.inf
             rows, cols = np.nonzero((ids == index) & (times < limit))
-            held = np.vstack(
-                [held, np.c_[times[rows, cols], cols + block.col_off, rows + block.row_off]]
-            )
+            places = np.c_[np.full(len(rows), grid), cols + block.col_off, rows + block.row_off]
+            held = np.vstack([held, np.c_[times[rows, cols], places]])
             earliest[index] = held[np.argsort(held[:, 0])[:count]]
     points = [np.c_[held[:, 1:], np.full(len(held), index)] for index, held in earliest.items()]
     return random.permutation(np.vstack(points).astype(int))
@@ -109,12 +106,12 @@ def estimate_areas(mapped: np.ndarray, counts: np.ndarray) -> Estimate:
 
 
 def _blocks(
-    raster: ClassRaster, aoi: Layer | None
-) -> Iterator[tuple[Window, np.ndarray, np.ndarray]]:
-    plane = Plane.of_grids([raster.grid])
-    inside = aoi.on_grid(raster.grid) if aoi else None
-    for block in blocks(raster.grid.whole, BLOCK):
-        ids = raster.read(block)
-        if inside is not None:
-            ids[burn(inside, block) == 0] = IGNORE
-        yield block, ids, plane.pixel_areas(raster.grid, block)
+    raster: ClassMap, aoi: Layer | None
+) -> Iterator[tuple[int, Window, np.ndarray, np.ndarray]]:
+    for index, grid in enumerate(raster.grids):
+        plane, inside = Plane.of_grids([grid]), aoi.on_grid(grid) if aoi else None
+        for block in blocks(grid.whole, BLOCK):
+            ids = raster.read(block, grid)
+            if inside is not None:
+                ids[burn(inside, block) == 0] = IGNORE
+            yield index, block, ids, plane.pixel_areas(grid, block)

@@ -1,6 +1,8 @@
 """A map against reference labels, by area."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,32 +10,45 @@ import pandas as pd
 import shapely
 
 from mmseg_mining.analysis.maps import Map, ReadClasses, raster_map
-from mmseg_mining.analysis.vector_map import class_ids, vector_map
+from mmseg_mining.analysis.mosaic import mosaic
+from mmseg_mining.analysis.vector_map import vector_map
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.classes import IGNORE, MapClass
 from mmseg_mining.geo.confusion import class_scores
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.shapes import burn
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.class_raster import ClassMap
+from mmseg_mining.io.polygon_map import PolygonMap, class_ids
 from mmseg_mining.io.vectors import Layer
 
+# A map's classes, and the ids of those that are disturbed land.
+ClassScheme = tuple[Sequence[MapClass], Sequence[int]]
 
-def reference_map(labels: Layer | ClassRaster, field: str | None, the_map: Map) -> Map:
+
+def reference_map(
+    labels: Layer | ClassMap, field: str | None, classes: Sequence[MapClass], the_map: Map
+) -> Map:
     """The labels as a map. They go on a raster's grid, so that a perfect raster scores 1."""
-    grid, plane = the_map.grid, the_map.plane
-    if isinstance(labels, ClassRaster):
-        if grid is None:
+    grids, plane = the_map.grids if the_map.observed_pixels is not None else [], the_map.plane
+    if isinstance(labels, ClassMap):
+        if not grids:
             labels.require_crs("scoring polygons against it")
-        grid, classes = grid or labels.grid, labels.classes
+        grids, own = grids or labels.grids, labels.classes
     else:
-        classes = list(the_map.classes if field else the_map.classes[:2])
-        if grid is None:
-            return vector_map(labels, _label_ids(labels, field, classes), classes, plane)
-    return raster_map(reference_reader(labels, field, the_map.classes, grid), grid, classes, plane)
+        own = list(classes if field else classes[:2])
+        if not grids:
+            return vector_map(PolygonMap(labels, _label_ids(labels, field, own), own), plane)
+
+    def map_on(grid: Grid) -> Map:
+        return raster_map(reference_reader(labels, field, classes, grid), grid, own, plane)
+
+    if len(grids) == 1:
+        return map_on(grids[0])
+    return mosaic([partial(lambda x: nullcontext(map_on(x)), grid) for grid in grids], plane)
 
 
 def reference_reader(
-    labels: Layer | ClassRaster, field: str | None, classes: Sequence[MapClass], grid: Grid
+    labels: Layer | ClassMap, field: str | None, classes: Sequence[MapClass], grid: Grid
 ) -> ReadClasses:
     """Reads the labels in windows of a grid, as ids of `classes`."""
     if isinstance(labels, Layer):
@@ -43,7 +58,7 @@ def reference_reader(
             )
         ids, placed = _label_ids(labels, field, classes), labels.small_on_top(labels.on_grid(grid))
         return lambda window: burn(placed, window, ids[placed.index])
-    if not (labels.grid.crs and grid.crs) and grid.shape != labels.grid.shape:
+    if not (labels.is_placed and grid.crs) and grid.shape != labels.grids[0].shape:
         raise InputError(
             labels.path,
             "has another size than the map, and one of them has no coordinate system.",
@@ -68,10 +83,19 @@ def _label_ids(labels: Layer, field: str | None, classes: Sequence[MapClass]) ->
 class ScoreTally:
     """Adds up the area that each mapped class shares with each reference class."""
 
-    def __init__(self, reference: Map, the_map: Map, counted: Sequence[int]) -> None:
-        self._map, self._counted = the_map, list(counted)
+    def __init__(
+        self,
+        labels: Layer | ClassMap,
+        field: str | None,
+        the_map: Map,
+        labelled_as: ClassScheme | None = None,
+    ) -> None:
+        classes, counted = labelled_as or (the_map.classes, the_map.counted)
+        self._map, reference = the_map, reference_map(labels, field, classes, the_map)
         # A reference of one class says only what is disturbed, and not as which class.
-        self._has_classes = len(reference.classes) > 2
+        has_classes = len(reference.classes) > 2
+        self._true_ids = list(counted if has_classes else range(1, IGNORE))
+        self._is_by_class = has_classes and len(classes) > 2 and not labelled_as
         self._labelled = reference.observed
         tables = [table for table in reference.patches if len(table)]
         polygons = np.array([polygon for table in tables for polygon in table.polygon], object)
@@ -90,9 +114,8 @@ class ScoreTally:
 
     def table(self) -> list[dict[str, Any]]:
         """A row for all disturbed land, and one for each class if both sides have several."""
-        true_ids = self._counted if self._has_classes else list(range(1, IGNORE))
-        rows = [self._row("disturbed land", true_ids, self._counted)]
-        if self._has_classes and len(self._map.classes) > 2:
+        rows = [self._row("disturbed land", self._true_ids, list(self._map.counted))]
+        if self._is_by_class:
             rows += [self._row(c.name, [c.id], [c.id]) for c in self._map.classes if c.id]
         return rows
 

@@ -10,13 +10,13 @@ import pandas as pd
 import shapely
 
 from mmseg_mining.analysis.canvas import Canvas
-from mmseg_mining.analysis.layers import LayerWriter
 from mmseg_mining.analysis.maps import Map
 from mmseg_mining.analysis.permits import Permits, PermitTally
 from mmseg_mining.analysis.scoring import ScoreTally
 from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
 from mmseg_mining.geo.shapes import polygon_parts
+from mmseg_mining.io.geopackage import LayerWriter
 
 POLYGON_COLUMNS = {"class": "object", "hectares": "float64", "confidence": "float64"}
 OUTSIDE_COLUMNS = {
@@ -40,27 +40,25 @@ class Survey:
 def survey(
     the_map: Map,
     geopackage: Path,
-    counted: Sequence[int],
     min_area: float,
     permits: Permits | None,
-    reference: Map | None,
+    scores: ScoreTally | None,
 ) -> Survey:
     """Measure a map.
 
     Args:
         the_map: Its patches are used up.
-        geopackage: Where the layers `polygons`, `observed` and `outside_permits` go.
-        counted: The ids of the classes that are disturbed land.
+        geopackage: Where the layers go.
         min_area: Polygons of fewer hectares become background.
         permits: The permits, if any.
-        reference: The labels to score against, if any.
+        scores: The tally of the labels to score against, if any.
     """
+    counted = the_map.counted
     canvas = Canvas(the_map.plane, the_map.extent)
     canvas.shade_unobserved(the_map.observed)
     classes = _ClassTally(the_map, min_area)
     polygons = LayerWriter(geopackage, "polygons", the_map.crs, POLYGON_COLUMNS)
     outside = _OutsideSites(the_map, geopackage, permits, counted) if permits else None
-    scores = ScoreTally(reference, the_map, counted) if reference else None
     for table in the_map.patches:
         patches = classes.add(table)
         polygons.add(_described(patches, the_map))
@@ -76,10 +74,11 @@ def survey(
     if scores:
         figures["scores"] = scores.table()
     if the_map.observed is not None and the_map.plane.crs:
-        layer = LayerWriter(geopackage, "observed", the_map.crs, {})
-        parts = the_map.plane.to_crs(polygon_parts(the_map.observed), the_map.crs)
-        layer.add(pd.DataFrame({"geometry": parts}))
-        layer.flush()
+        for name, ground in (("observed", the_map.observed), ("map_extent", the_map.extent)):
+            layer = LayerWriter(geopackage, name, the_map.crs, {})
+            parts = the_map.plane.to_crs(polygon_parts(ground), the_map.crs)
+            layer.add(pd.DataFrame({"geometry": parts}))
+            layer.flush()
     return Survey(figures, canvas)
 
 
@@ -153,6 +152,9 @@ class _OutsideSites:
         self._map, self._counted = the_map, list(counted)
         self._tally, self._shapeless = PermitTally(permits, the_map), permits.layer.shapeless
         self._layer = LayerWriter(geopackage, "outside_permits", the_map.crs, OUTSIDE_COLUMNS)
+        self._outlines = LayerWriter(
+            geopackage, "permit_outlines", the_map.crs, {"permit": "object"}
+        )
         self._largest: list[dict[str, Any]] = []
         self._count = 0
 
@@ -188,6 +190,10 @@ class _OutsideSites:
             if row["id"] or row["disturbed"]:
                 row["outside_permits_hectares"] = hectares(self._tally.outside[row["id"]])
         canvas.outlines = self._tally.outlines
+        outlines = pd.DataFrame(canvas.outlines, columns=["permit", "geometry"])
+        shapes = self._map.plane.to_crs(outlines.geometry.to_numpy(), self._map.crs)
+        self._outlines.add(outlines.assign(geometry=shapes))
+        self._outlines.flush()
         canvas.markers = [site.pop("point") for site in self._largest]
         figures.update(
             inside_permits_hectares=round(max(figures["disturbed_hectares"] - outside, 0), 6),

@@ -2,20 +2,25 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmseg_mining.analysis.change import GAINED, LOST, STABLE, Comparison, Date
-from mmseg_mining.analysis.maps import inside_aoi
-from mmseg_mining.analysis.opening import class_raster_in, open_raster_map
+from mmseg_mining.analysis.change import Comparison, Date, change_figures, total_removed
+from mmseg_mining.analysis.maps import Map, inside_aoi
+from mmseg_mining.analysis.mosaic import mosaic
+from mmseg_mining.analysis.opening import open_raster_map
 from mmseg_mining.analysis.options import MeasureOptions
-from mmseg_mining.apis.results import add_figures, write_report
+from mmseg_mining.apis.results import measure_map, measured_files, write_report
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.class_raster import ClassMap, ClassRaster
+from mmseg_mining.io.dates import is_later
 from mmseg_mining.io.rasters import bounded_cache
-from mmseg_mining.io.result_folder import ALL_FILES, CLASSES, new_result, summary_beside
+from mmseg_mining.io.result import Result, open_class_map, source_files
+from mmseg_mining.io.result_folder import CLASSES, new_result
 
 # The default minimum area, in pixels of the coarser map. A patch of 3 x 3 just stays.
 SMALLEST_PATCH = 8.5
@@ -28,104 +33,119 @@ def change(
     *,
     edge_tolerance: float | None = None,
     value_map: str | None = None,
+    nodata: float | None = None,
     overwrite: bool = False,
     **options: Any,
-) -> dict[str, Any]:
-    """Map gained, lost and stable land, and return what goes into `summary.json`.
+) -> Result:
+    """Map gained, lost and stable land.
 
     Args:
-        before: The earlier class raster, or its result folder.
+        before: The earlier result, batch or class raster.
         after: The later one, on any grid. The result is on the finer of the two.
         out: The folder for the results.
         edge_tolerance: Change no wider than this many metres, along the other date's edge, is
             taken for misregistration. By default one pixel of the coarser map.
         value_map: The class of each raster value, as in '0=0,255=1'.
+        nodata: The rasters' value for unobserved ground, if they do not declare it.
         overwrite: Replace files in `out` even if they were edited.
         **options: The fields of `MeasureOptions`. `min_area` applies to patches of change, and
             is by default just under nine pixels of the coarser map. `labels` are the later date's.
     """
-    settings, paths = MeasureOptions(**options), [class_raster_in(x) for x in (before, after)]
+    settings, out, sources = MeasureOptions(**options), Path(out), (before, after)
     with ExitStack() as stack:
         stack.enter_context(bounded_cache())
-        dates = [_open_date(path, value_map, settings, stack) for path in paths]
-        legends = [date.raster.meanings for date in dates]
-        if clash := [
-            value for value, index in legends[0].items() if legends[1].get(value, index) != index
-        ]:
-            raise InputError(
-                f"{before} and {after}",
-                f"seem to mean different things by the value {clash[0]}.",
-                "Say what each value means with --value-map, such as 0=0,1=1,255=ignore.",
-            )
-        grids = [date.raster.grid for date in dates]
-        plane = Plane.of_grids(grids)
-        first, second = map(plane.outline, grids)
-        if not first.intersection(second).area:
+        maps = [stack.enter_context(open_class_map(x, value_map, nodata)) for x in sources]
+        dates = [_as_date(the_map, settings, value_map) for the_map in maps]
+        _check_comparable(*maps)
+        plane = Plane.of_grids([*maps[0].grids, *maps[1].grids])
+        first, second = (the_map.extent(plane) for the_map in maps)
+        shared = first.intersection(second)
+        if not shared.area:
             raise InputError(after, f"does not overlap {before}.", "Give two maps of one place.")
         extent = inside_aoi(first.union(second), settings.aoi_layer, plane)
         settings.require_overlap(extent, plane)
 
-        sizes = [grid.pixel_size() or 0 for grid in grids]
+        sizes = [min(grid.pixel_size() or 0 for grid in the_map.grids) for the_map in maps]
         finer = 0 if sizes[0] < 0.99 * sizes[1] else 1
         tolerance = round((max(sizes) if edge_tolerance is None else edge_tolerance) / sizes[finer])
         min_area = settings.min_area
         if min_area is None:
             min_area = float(f"{SMALLEST_PATCH * max(sizes) ** 2 / SQUARE_METRES_PER_HECTARE:.2g}")
-        comparison = Comparison(
-            dates[0], dates[1], grids[finer], plane, tolerance, min_area, settings.aoi_layer
+        grids = [grid for grid in maps[finer].grids if plane.outline(grid).intersects(shared)]
+        names = [f"classes_{n + 1}.tif" for n in range(len(grids))] if grids[1:] else [CLASSES]
+        inputs = [*source_files(before), *source_files(after), *settings.files]
+        stage, summary = stack.enter_context(
+            new_result(out, [*names, *measured_files(settings)], overwrite, inputs)
         )
-        inputs = [*paths, *settings.files]
-        stage, summary = stack.enter_context(new_result(Path(out), ALL_FILES, overwrite, inputs))
-        removed = comparison.write(stage / CLASSES)
+        removed = [
+            Comparison(
+                dates[0], dates[1], grid, plane, tolerance, min_area, settings.aoi_layer
+            ).write(stage / name)
+            for grid, name in zip(grids, names, strict=True)
+        ]
 
         unfiltered = replace(settings, min_area=None, disturbed=None)
-        with open_raster_map(stage / CLASSES, unfiltered, plane) as the_map:
-            canvas = add_figures(summary, replace(the_map, extent=extent), unfiltered, stage)
-        summary.update(_change_figures(summary["classes"], removed), **_origin(paths))
+        the_map = _map_of([stage / name for name in names], unfiltered, plane, stack)
+        results = [Result.behind(source) for source in sources]
+        corrected = any(result.is_corrected for result in results if result)
+        later = maps[1].classes, dates[1].counted
+        survey = measure_map(replace(the_map, extent=extent), unfiltered, stage, corrected, later)
+        summary.update(survey.figures, **_origin(sources, results))
+        summary.update(change_figures(summary["classes"], total_removed(removed)))
         summary["settings"] = settings.settings | {
             "min_area": min_area,
             "edge_tolerance": round(tolerance * sizes[finer], 1),
         }
-        write_report(summary, canvas, stage)
-    return summary
+        write_report(summary, survey.canvas, stage)
+    return Result(out, summary)
 
 
-def _open_date(
-    path: Path, value_map: str | None, options: MeasureOptions, stack: ExitStack
-) -> Date:
-    raster = stack.enter_context(ClassRaster(path, value_map))
-    raster.require_crs("comparing two dates")
-    if raster.assumes_background:
+def _as_date(the_map: ClassMap, options: MeasureOptions, value_map: str | None) -> Date:
+    the_map.require_crs("comparing two dates")
+    counted = options.counted(the_map.classes, the_map.disturbed, the_map.path)
+    if isinstance(the_map, ClassRaster) and the_map.meanings and not value_map:
+        present = set(the_map.meanings.values()) - {IGNORE}
+        if the_map.assumes_background or (present and present <= set(counted)):
+            raise InputError(
+                the_map.path,
+                "has no undisturbed ground but its nodata, which may be that or unobserved.",
+                "Say which with --value-map, such as 0=0,1=1 or 255=0,1=1 or 255=ignore,1=1.",
+            )
+    return Date(the_map, counted)
+
+
+def _check_comparable(before: ClassMap, after: ClassMap) -> None:
+    if before.dates and after.dates and is_later(before.dates[0], after.dates[-1]):
         raise InputError(
-            path,
-            "declares 0 as nodata, and has no other background: 0 may be either.",
-            "If 0 is observed ground with no mine, add --value-map 0=0,1=1 (or 0=0,255=1).",
+            before.path,
+            f"is of {before.dates[0]}, and so later than {after.path}, of {after.dates[-1]}.",
+            "Give the earlier one first.",
         )
-    return Date(raster, options.counted(raster.classes))
+    if isinstance(before, ClassRaster) and isinstance(after, ClassRaster):
+        for value, index in before.meanings.items():
+            if after.meanings.get(value, index) != index:
+                raise InputError(
+                    f"{before.path} and {after.path}",
+                    f"seem to mean different things by the value {value}.",
+                    "Say what each value means with --value-map, such as 0=0,1=1,255=ignore.",
+                )
 
 
-def _change_figures(classes: list[dict[str, Any]], removed: dict[str, Any]) -> dict[str, Any]:
-    stable, gained, lost = (classes[index]["hectares"] for index in (STABLE, GAINED, LOST))
-    # Filtered change took the later date's state, so the earlier total needs it back.
-    correction = sum(kinds["lost"] - kinds["gained"] for kinds in removed.values())
-    figures = {
-        "kind": "change",
-        "gained_hectares": gained,
-        "lost_hectares": lost,
-        "stable_hectares": stable,
-        "before_hectares": round(max(stable + lost + correction, 0), 6),
-        "after_hectares": round(stable + gained, 6),
-        "removed_hectares": removed,
-    }
-    if "outside_permits_hectares" in classes[GAINED]:
-        figures["gained_outside_permits_hectares"] = classes[GAINED]["outside_permits_hectares"]
-    return figures
+def _map_of(paths: list[Path], options: MeasureOptions, plane: Plane, stack: ExitStack) -> Map:
+    def open_map(path: Path) -> Any:
+        return open_raster_map(ClassRaster(path), options, plane)
+
+    if len(paths) == 1:
+        return stack.enter_context(open_map(paths[0]))
+    return mosaic([partial(open_map, path) for path in paths], plane)
 
 
-def _origin(paths: list[Path]) -> dict[str, Any]:
-    summaries = [summary_beside(path) for path in paths]
-    earlier, later = (summary.get("origin", {}) for summary in summaries)
-    names = [s.get("subject", path.name) for s, path in zip(summaries, paths, strict=True)]
+def _origin(sources: tuple[PathLike, PathLike], results: list[Result | None]) -> dict[str, Any]:
+    origins: list[dict] = [result["origin"] if result else {} for result in results]
+    earlier, later = origins
+    names = [
+        x["subject"] if x else Path(path).name for x, path in zip(results, sources, strict=True)
+    ]
     return {
         "subject": " to ".join(names),
         "origin": {

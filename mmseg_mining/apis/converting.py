@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
+from mmseg_mining.files import PathLike, claim
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.preparation.converters import BENCHMARKS
-from mmseg_mining.preparation.writer import require_free
+from mmseg_mining.preparation.writer import check_output_dir
 
 
 def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = False) -> Manifest:
@@ -21,5 +21,6 @@ def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = Fal
     if name not in BENCHMARKS:
         raise InputError(name, "is not a known benchmark.", f"Choose from {', '.join(BENCHMARKS)}.")
     source, out = Path(source), Path(out)
-    require_free(out, overwrite, [source])
-    return BENCHMARKS[name](source, out)
+    with claim(out):
+        check_output_dir(out, overwrite, [source])
+        return BENCHMARKS[name](source, out)

@@ -6,20 +6,22 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from rasterio.windows import Window
 
-from mmseg_mining.analysis.opening import class_raster_in
 from mmseg_mining.analysis.sampling import allocate, draw, estimate_areas, stratum_areas
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.files import PathLike, scratch_folder
+from mmseg_mining.files import PathLike, check_output_file, claim, scratch_folder
 from mmseg_mining.geo.classes import IGNORE, find_class
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
-from mmseg_mining.geo.projection import LON_LAT
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.geo.projection import LON_LAT, metres_per_unit
+from mmseg_mining.io.class_raster import ClassMap
+from mmseg_mining.io.geopackage import copy_other_layers
 from mmseg_mining.io.rasters import bounded_cache
-from mmseg_mining.io.result_folder import new_result, summary_beside
-from mmseg_mining.io.vectors import Layer
+from mmseg_mining.io.result import Result, open_class_map, source_files
+from mmseg_mining.io.result_folder import new_result, replace_file
+from mmseg_mining.io.vectors import Layer, file_of
 from mmseg_mining.report.pages import write_page
 from mmseg_mining.report.tables import write_csv
 
@@ -39,29 +41,31 @@ def sample(
     min_per_class: int = 50,
     seed: int = 0,
     value_map: str | None = None,
+    nodata: float | None = None,
     overwrite: bool = False,
 ) -> gpd.GeoDataFrame:
     """Draw stratified random points, with an empty field `reference` to fill in a GIS.
 
     Args:
-        source: A class or change raster, or its result folder.
+        source: A result, a batch, or a class or change raster.
         out: A .gpkg, .geojson or .shp file.
         aoi: Polygons. Only the ground inside them is sampled.
         points: How many in all, shared among the classes by area.
         min_per_class: No class gets fewer, unless it has fewer pixels.
         seed: Draws another sample.
         value_map: The class of each raster value, as in '0=0,255=1'.
-        overwrite: Replace `out`, with any checks that it holds.
+        nodata: The raster's value for unobserved ground, if it does not declare it.
+        overwrite: Replace the points in `out`, with any checks. A GeoPackage's other layers stay.
     """
     out = Path(out)
     if out.suffix.lower() not in POINT_FORMATS:
         raise InputError(out, "has no known format.", f"End it in {', '.join(POINT_FORMATS)}.")
-    if out.exists() and not overwrite:
-        raise InputError(out, "exists, and may hold checks.", "Give another --out, or --overwrite.")
-    with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
-        area = _aoi_of(raster, aoi)
+    check_output_file(out, overwrite, [*source_files(source), aoi and file_of(aoi)])
+    with bounded_cache(), open_class_map(source, value_map, nodata) as raster:
+        area = _aoi_of(aoi)
         strata = _strata(raster, area)
-        cols, rows, ids = draw(raster, area, allocate(strata, points, min_per_class), seed).T
+        counts = allocate(strata, points, min_per_class)
+        grids, cols, rows, ids = draw(raster, area, counts, seed).T
     names = {entry.id: entry.name for entry in raster.classes}
     fields = {
         "point": np.arange(1, len(ids) + 1),
@@ -69,14 +73,18 @@ def sample(
         "map_class": [*map(names.get, ids)],
         "stratum_ha": [round(strata[index] / SQUARE_METRES_PER_HECTARE, 4) for index in ids],
     }
-    centres = raster.grid.to_map(shapely.points(cols + 0.5, rows + 0.5), None)
-    layer = gpd.GeoDataFrame(fields, geometry=centres, crs=raster.grid.crs)
-    if out.suffix.lower() == ".geojson":
-        layer = layer.to_crs(LON_LAT)
-    with scratch_folder(out) as stage:
+    crs = raster.grids[0].crs
+    if out.suffix.lower() == ".geojson" or any(grid.crs != crs for grid in raster.grids):
+        crs = LON_LAT
+    centres = shapely.points(cols + 0.5, rows + 0.5)
+    for index, grid in enumerate(raster.grids):
+        centres[grids == index] = grid.to_map(centres[grids == index], crs)
+    layer = gpd.GeoDataFrame(fields, geometry=centres, crs=crs)
+    with claim(out), scratch_folder(out) as stage:
+        copy_other_layers(out, stage / out.name, [out.stem])
         layer.to_file(stage / out.name, dataset_options=POINT_FORMATS[out.suffix.lower()])
         for part in stage.iterdir():
-            part.replace(out.with_name(part.name))
+            replace_file(part, out.with_name(part.name))
     return layer
 
 
@@ -89,30 +97,34 @@ def estimate(
     field: str = "reference",
     skip_unchecked: bool = False,
     value_map: str | None = None,
+    nodata: float | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Give error-adjusted hectares with 95 % intervals, and return what goes into `estimate.json`.
 
     Args:
-        source: The raster that was sampled, or its result folder.
+        source: The map that was sampled.
         points: The sample, with each point's true class filled in.
         out: The folder for `estimate.json`, `estimate.csv` and `estimate.html`.
         aoi: As it was given to `sample`.
         field: The field of the true classes, as names or numbers.
         skip_unchecked: Leave out the points with no class. That is sound if they were checked in
             order, and not if the hard ones were passed over.
-        value_map: As it was given to `sample`.
+        value_map: As it was given to `sample`, as is `nodata`.
         overwrite: Replace files in `out` even if they were edited.
     """
-    layer = Layer.read(points)
+    layer = Layer.read(points, preferred=file_of(points).stem)
     layer.field(field, "--field")
-    with bounded_cache(), ClassRaster(class_raster_in(source), value_map) as raster:
-        strata = _strata(raster, _aoi_of(raster, aoi))
+    _check_points(layer)
+    with bounded_cache(), open_class_map(source, value_map, nodata) as raster:
+        strata = _strata(raster, _aoi_of(aoi))
         mapped_ids = _mapped_classes(layer, raster)
     now = np.array([strata.get(index, 0) for index in mapped_ids]) / SQUARE_METRES_PER_HECTARE
-    if not np.allclose(layer.features.get("stratum_ha", now), now, rtol=1e-4, atol=1e-3):
+    if not np.allclose(pd.to_numeric(layer.features.get("stratum_ha", now)), now, 1e-4, 1e-3):
         raise InputError(
-            points, "was drawn from other ground.", "Give the same raster and --aoi as to 'sample'."
+            points,
+            "was sampled from another map or AOI, or the map has been corrected since.",
+            "Give the same map and --aoi as to 'sample', or draw a new sample.",
         )
     counts = _error_matrix(layer, field, mapped_ids, raster, skip_unchecked)
     mapped = np.array([strata.get(c.id, 0) for c in raster.classes]) / SQUARE_METRES_PER_HECTARE
@@ -138,7 +150,7 @@ def estimate(
         | {key: None if np.isnan(x[i]) else round(float(x[i]), 6) for key, x in columns.items()}
         for i, entry in enumerate(raster.classes)
     ]
-    figures = {
+    figures: dict[str, Any] = {
         "classes": rows,
         **overall,
         "counts": counts.tolist(),
@@ -147,24 +159,21 @@ def estimate(
         "notes": _notes(rows, counts, len(layer.features)),
     }
     files = ["estimate.csv", "estimate.html"]
-    with new_result(Path(out), files, overwrite, listing="estimate.json") as (stage, summary):
+    if (sampled := Result.behind(source)) and sampled.is_corrected:
+        figures["notes"].insert(0, "This map was corrected by hand.")
+    inputs = [*source_files(source), file_of(points), aoi and file_of(aoi)]
+    with new_result(Path(out), files, overwrite, inputs, "estimate.json") as (stage, summary):
         summary.update(figures)
         write_csv(stage / files[0], list(rows[0]), rows)
         write_page(stage / files[1], "estimate.html", s=summary, subject=Path(source).name)
     return summary
 
 
-def _aoi_of(raster: ClassRaster, aoi: PathLike | None) -> Layer | None:
-    if not aoi and (earlier := summary_beside(raster.path).get("settings", {}).get("aoi")):
-        raise InputError(
-            raster.path,
-            f"was measured inside {earlier}, but covers the ground around it too.",
-            "Give that layer as --aoi. To sample all of the raster, copy it out of its folder.",
-        )
+def _aoi_of(aoi: PathLike | None) -> Layer | None:
     return Layer.read(aoi).require_polygons() if aoi else None
 
 
-def _strata(raster: ClassRaster, aoi: Layer | None) -> dict[int, float]:
+def _strata(raster: ClassMap, aoi: Layer | None) -> dict[int, float]:
     raster.require_crs("sampling by area")
     if not (areas := stratum_areas(raster, aoi)):
         raise InputError(
@@ -173,13 +182,40 @@ def _strata(raster: ClassRaster, aoi: Layer | None) -> dict[int, float]:
     return areas
 
 
-def _mapped_classes(layer: Layer, raster: ClassRaster) -> np.ndarray:
-    grid, features = raster.grid, layer.features
-    places = grid.to_pixels(shapely.centroid(features.geometry.to_numpy()), features.crs)
-    ids = np.full(len(places), IGNORE)
-    for index, (col, row) in enumerate(shapely.get_coordinates(places)):
-        if 0 <= col < grid.width and 0 <= row < grid.height:
-            ids[index] = raster.read(Window(int(col), int(row), 1, 1))[0, 0]
+def _numbers(layer: Layer) -> list[str]:
+    return list(layer.texts("point") if "point" in layer.features else map(str, layer.rows))
+
+
+def _check_points(layer: Layer) -> None:
+    numbers, features = pd.Series(_numbers(layer)), layer.features
+    # Formats round differently, so a copy may lie a hair from its original.
+    places = pd.DataFrame(shapely.get_coordinates(shapely.centroid(features.geometry.to_numpy())))
+    is_twice = (places * metres_per_unit(features.crs)).round(2).duplicated()
+    is_twice |= numbers.duplicated() & (numbers != "")
+    problems = [f"point {number} is there twice" for number in numbers[is_twice]]
+    if "stratum_ha" in features:
+        texts = layer.texts("stratum_ha")
+        is_text = pd.to_numeric(texts, errors="coerce").isna()
+        problems += [
+            f"point {number} has {text!r} under 'stratum_ha'"
+            for number, text in zip(numbers[is_text], texts[is_text], strict=True)
+        ]
+    if problems:
+        raise InputError(
+            layer.source,
+            f"is not the sample as it was drawn:{bullet_list(problems, 5)}",
+            "Keep one row for each point, and change only the field of the true class.",
+        )
+
+
+def _mapped_classes(layer: Layer, raster: ClassMap) -> np.ndarray:
+    features = layer.features
+    points, ids = shapely.centroid(features.geometry.to_numpy()), np.full(len(features), IGNORE)
+    for grid in raster.grids:
+        places = shapely.get_coordinates(grid.to_pixels(points, features.crs))
+        for index, (col, row) in enumerate(places):
+            if 0 <= col < grid.width and 0 <= row < grid.height:
+                ids[index] = raster.read(Window(int(col), int(row), 1, 1), grid)[0, 0]
     is_stray = ids == IGNORE
     if "map_class" in features:
         is_stray |= ids != [find_class(raster.classes, text) for text in layer.texts("map_class")]
@@ -187,20 +223,19 @@ def _mapped_classes(layer: Layer, raster: ClassRaster) -> np.ndarray:
         raise InputError(
             layer.source,
             f"has {is_stray.sum()} point(s) off {raster.path}, or on another class than they were "
-            "drawn for.",
-            "Give the raster that the sample was drawn from, and do not move the points.",
+            f"drawn for: {', '.join(np.array(_numbers(layer))[is_stray][:5])}.",
+            "Give the map that was sampled, and leave the points and their 'map_class' as drawn.",
         )
     return ids
 
 
 def _error_matrix(
-    layer: Layer, field: str, mapped_ids: np.ndarray, raster: ClassRaster, skip_unchecked: bool
+    layer: Layer, field: str, mapped_ids: np.ndarray, raster: ClassMap, skip_unchecked: bool
 ) -> np.ndarray:
     """Points by mapped class (rows) and true class, in the order of the raster's classes."""
     texts, order = layer.texts(field), [entry.id for entry in raster.classes]
-    numbers = layer.texts("point") if "point" in layer.features else range(1, len(texts) + 1)
     counts, problems = np.zeros((len(order), len(order)), int), []
-    for number, text, mapped in zip(numbers, texts, mapped_ids, strict=True):
+    for number, text, mapped in zip(_numbers(layer), texts, mapped_ids, strict=True):
         if (true := find_class(raster.classes, text)) is not None:
             counts[order.index(mapped), order.index(true)] += 1
         elif text or not skip_unchecked:

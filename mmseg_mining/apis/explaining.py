@@ -10,15 +10,16 @@ import mmseg_mining.register  # noqa: F401
 from mmseg_mining.analysis.scoring import reference_reader
 from mmseg_mining.engine.networks import load_model
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
+from mmseg_mining.files import PathLike, check_output_file
 from mmseg_mining.geo.blending import fill_gaps
 from mmseg_mining.geo.classes import IGNORE, find_class, numbered_classes
 from mmseg_mining.geo.pictures import to_picture
 from mmseg_mining.inference.explanation import explain_window
-from mmseg_mining.inference.fitting import bands_for, require_value_range
-from mmseg_mining.io.class_raster import ClassRaster
-from mmseg_mining.io.rasters import is_raster
+from mmseg_mining.inference.fitting import fit_scene
+from mmseg_mining.io.radiometry import Conversions, PerScene
+from mmseg_mining.io.result import is_class_map, open_class_map, source_files
 from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene_files import find_scenes
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_window_size
 from mmseg_mining.report.explanation import draw_explanation, outcomes
@@ -36,8 +37,8 @@ def explain(
     label_field: str | None = None,
     label_value_map: str | None = None,
     bands: Sequence[int] | None = None,
-    scale: float = 1,
-    offset: float = 0,
+    scale: PerScene = None,
+    offset: PerScene = None,
     nodata: float | None = None,
     skip_range_check: bool = False,
     overwrite: bool = False,
@@ -57,9 +58,11 @@ def explain(
         bands: As for `predict`, as are `scale`, `offset`, `nodata` and `skip_range_check`.
         overwrite: Replace `out`.
     """
-    path, out = Path(scene), Path(out)
-    if out.exists() and not overwrite:
-        raise InputError(out, "exists.", "Give another --out, or --overwrite.")
+    (files, *others), out = find_scenes(scene), Path(out)
+    if others:
+        raise InputError(scene, f"holds {len(others) + 1} scenes.", "Give one.")
+    path = files.path
+    check_output_file(out, overwrite, [model, path, *(source_files(labels) if labels else ())])
     network, card = load_model(model)
     classes, side = numbered_classes(card.classes), window or card.window
     require_window_size("--window", side)
@@ -68,18 +71,16 @@ def explain(
     if (class_id := find_class(classes, class_name)) is None:
         raise InputError(model, f"has no class {class_name}.", f"Choose from {card.classes}.")
 
-    with Scene(
-        path, bands_for(path, card.imagery, bands), nodata, card.imagery.pixel_size
-    ) as opened:
-        if not skip_range_check:
-            require_value_range(opened, card.imagery, scale, offset)
+    conversion = Conversions(scale, offset).of(path)
+    with Scene.open(files, conversion=conversion, nodata=nodata) as opened:
+        opened = fit_scene(opened, card.imagery, card.jitter, bands, not skip_range_check).scene
         area = _window_around(opened, at, side)
-        image = (opened.read(area) * scale + offset).astype(np.float32)
+        image = opened.read(area)
     if (is_missing := np.isnan(image[0])).all():
         raise InputError(path, "has no data in that window.", "Move it with --at COLUMN,ROW.")
     truth = None
-    if labels and is_raster(Path(labels)):
-        with ClassRaster(Path(labels), label_value_map) as mask:
+    if labels and is_class_map(labels):
+        with open_class_map(labels, label_value_map) as mask:
             truth = reference_reader(mask, None, classes, opened.grid)(area)
     elif labels:
         reference = Layer.read(labels).require_polygons()

@@ -9,7 +9,7 @@ import torch
 import mmseg_mining.register  # noqa: F401
 from mmseg_mining.engine.networks import load_model
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike, staged_file
+from mmseg_mining.files import PathLike, check_output_file, claim, staged_file
 from mmseg_mining.inference.network import Network, Probabilities
 from mmseg_mining.inference.onnx_file import OnnxModel, is_onnx, write_onnx
 from mmseg_mining.limits import require_window_size
@@ -44,8 +44,7 @@ def export(
     out = Path(out or model.with_suffix(".onnx"))
     if not is_onnx(out):
         raise InputError(out, "does not end in .onnx.", "Give --out a name that does.")
-    if out.exists() and not overwrite:
-        raise InputError(out, "exists.", "Give another --out, or --overwrite.")
+    check_output_file(out, overwrite, [model])
     network, card = load_model(model)
     preprocessor, window = network.data_preprocessor, window or card.window
     require_window_size("--window", window)
@@ -58,7 +57,7 @@ def export(
         noise[:, :, 0, 0] = np.nan
         return noise * std.numpy() + mean.numpy()
 
-    with staged_file(out) as stage:
+    with claim(out), staged_file(out) as stage:
         try:
             plain = network.to(memory_format=torch.contiguous_format)
             write_onnx(stage, Probabilities(plain), card, windows(2))

@@ -1,11 +1,11 @@
 """From scenes to maps, hectares and reports."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
@@ -13,19 +13,16 @@ import shapely
 import mmseg_mining.register  # noqa: F401
 from mmseg_mining import __version__
 from mmseg_mining.analysis.maps import inside_aoi
-from mmseg_mining.analysis.mosaic import mosaic
-from mmseg_mining.analysis.opening import open_raster_map
+from mmseg_mining.analysis.opening import batch_map, open_raster_map, open_result_map
 from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.analysis.roads import RoadOptions
-from mmseg_mining.apis.results import add_figures, add_roads, write_report
+from mmseg_mining.apis.results import measure_map, measured_files, trace_roads, write_report
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike, digest_of
+from mmseg_mining.files import PathLike, claim, digest_of, fingerprint
 from mmseg_mining.geo.classes import numbered_classes, road_class
-from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.inference.batch import (
     SceneResult,
-    fingerprint,
     is_done,
     is_first_process,
     result_folders,
@@ -35,30 +32,35 @@ from mmseg_mining.inference.mapping import Mapper
 from mmseg_mining.inference.network import Network
 from mmseg_mining.io.class_raster import ClassRaster
 from mmseg_mining.io.clouds import CloudMask
-from mmseg_mining.io.rasters import bounded_cache, find_rasters, read_grid
+from mmseg_mining.io.radiometry import Conversions, PerScene
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result import Result, source_files
 from mmseg_mining.io.result_folder import (
-    ALL_FILES,
     CLASSES,
-    MEASURED_FILES,
+    PROBABILITY,
+    ROADS,
     SCENES,
     file_hash,
+    is_part_of_result,
     new_result,
     read_summary,
-    summary_beside,
+    remove_result,
 )
-from mmseg_mining.io.vectors import file_of
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene_files import SceneFiles, find_scenes
 from mmseg_mining.report.tables import write_csv
 
+Outcome = TypeVar("Outcome")
 SCENE_FIGURES = ("observed_hectares", "disturbed_hectares", "outside_permits_hectares", "length_m")
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The result of each scene and, for a batch, the `summary.json` of them all together."""
+    """The result of each scene and, for a batch, that of them all together."""
 
     out: Path
     scenes: list[SceneResult]
-    combined: dict[str, Any] | None
+    combined: Result | None
 
     @property
     def failures(self) -> list[SceneResult]:
@@ -72,8 +74,8 @@ def predict(
     *,
     bands: Sequence[int] | None = None,
     aux: PathLike | Sequence[PathLike] | None = None,
-    scale: float = 1,
-    offset: float = 0,
+    scale: PerScene = None,
+    offset: PerScene = None,
     nodata: float | None = None,
     skip_range_check: bool = False,
     mask: PathLike | None = None,
@@ -92,14 +94,15 @@ def predict(
 
     Args:
         model: A model file, or its ONNX export.
-        scenes: Raster files, VRT mosaics, or folders of them.
+        scenes: Raster files, VRT mosaics, URLs, or folders of them.
         out: Each scene gets a folder in here. A batch's combined results go in here itself.
         bands: The scenes' band numbers, in the model's order. By default they are matched.
         aux: The second modality, if the model is an MPLNet teacher. A student needs none.
-        scale: Values are multiplied by this, to bring them to the model's units.
+        scale: Stored values are multiplied by this, in place of the scale and offset that their
+            files declare. A mapping gives one for each pattern of file names.
         offset: And then this is added.
-        nodata: The scenes' fill value, if their files do not declare it.
-        skip_range_check: Map a scene even if its values look like other units.
+        nodata: A fill value that the files do not declare. NaN says that there is none.
+        skip_range_check: Map a scene even if its values or pixels lie beyond what the model bears.
         mask: Polygons, a cloud raster or Sentinel-2's SCL. The ground under it is unobserved.
         mask_values: The values of the mask raster that hide the ground.
         dsm: Heights for the grades of the centre lines, which a model with a road class gets.
@@ -113,71 +116,62 @@ def predict(
         **options: The fields of `MeasureOptions`.
     """
     model, out, measuring = Path(model), Path(out), MeasureOptions(**options)
-    layers = [*measuring.files, *(file_of(source) for source in (mask, dsm) if source)]
-    aux_rasters = find_rasters(aux) if aux else []
-    paths = _scenes_in(scenes, [*layers, *aux_rasters])
+    layers = [
+        *measuring.files,
+        *(x for source in (mask, dsm) if source for x in source_files(source)),
+    ]
+    aux_rasters = find_scenes(aux) if aux else []
+    sources = _scenes_in(scenes, [*layers, *(raster.path for raster in aux_rasters)])
+    conversions = Conversions(scale, offset)
+    conversions.check_patterns(source.path for source in sources)
     network = Network(model, device, tta)
-    measuring.counted(numbered_classes(network.card.classes))
+    measuring.counted(numbered_classes(network.card.classes), [], model)
     if dsm and not road_class(network.card.classes):
         raise InputError(model, "has no class named road, so --dsm has no use.", "Leave it out.")
     clouds = CloudMask(mask, mask_values) if mask else None
-    mapper = Mapper(
-        network,
-        bands,
-        aux_rasters,
-        scale,
-        offset,
-        nodata,
-        skip_range_check,
-        clouds,
-        window,
-        overlap,
-        batch_size,
-    )
-    paths = _overlapping(paths, measuring, clouds)
+    mapper = Mapper(network, bands, aux_rasters, skip_range_check, window, overlap, batch_size)
 
+    def open_scene(source: SceneFiles) -> Scene:
+        with Scene.open(source, conversion=conversions.of(source.path), nodata=nodata) as scene:
+            return replace(scene, clouds=[*scene.clouds, clouds]) if clouds else scene
+
+    opened = {source: _attempt(source, open_scene, len(sources) > 1) for source in sources}
+    sources = _overlapping(opened, measuring, clouds)
+    given = {
+        "mask": mask and Path(mask).name,
+        "mask_values": mask_values,
+        "tta": tta,
+        "skip_range_check": skip_range_check,
+    }
     settings = {
         "window": mapper.window_size,
         "overlap": mapper.window_size // 4 if overlap is None else overlap,
-        **({"scale": scale, "offset": offset} if (scale, offset) != (1, 0) else {}),
-        **({"mask": Path(mask).name} if mask else {}),
-        **{
-            k: v
-            for k, v in {
-                "mask_values": mask_values,
-                "tta": tta,
-                "skip_range_check": skip_range_check,
-            }.items()
-            if v
-        },
+        **{key: value for key, value in given.items() if value},
     }
     described = {"file": model.name, "sha256": file_hash(model), **network.card.training}
     origin = {"model": described, "settings": settings}
     decisive = [__version__, described["sha256"], settings, bands, nodata, measuring.settings]
-    job = _Job(
-        mapper, measuring, RoadOptions(dsm), origin, fingerprint(layers, decisive), overwrite
-    )
-    folders = result_folders(paths, out)
+    digest = fingerprint(layers, decisive)
+    job = _Job(mapper, measuring, RoadOptions(dsm), origin, digest, [model, *layers], overwrite)
+    folders = result_folders(sources, out)
 
     def work(index: int) -> SceneResult:
-        scene, folder = paths[index], folders[index]
-        try:
-            result = job.run(scene, folder)
-        except Exception as error:  # whatever is wrong with one scene, the others still run
-            if len(paths) == 1:
-                raise
-            cause = f"{scene}: {type(error).__name__}: {error}"
-            result = SceneResult(
-                scene, folder, "failed", {}, str(error) if isinstance(error, InputError) else cause
-            )
+        source, folder = sources[index], folders[index]
+        outcome: Scene | SceneResult | str = opened[source]
+        if isinstance(scene := outcome, Scene):
+            outcome = _attempt(source, lambda _: job.run(scene, folder), len(sources) > 1)
+        if not isinstance(outcome, SceneResult):
+            outcome = SceneResult(source.path, folder, "failed", {}, str(outcome))
         if on_scene:
-            on_scene(result)
-        return result
+            on_scene(outcome)
+        return outcome
 
-    with bounded_cache():
-        results = share_out(len(paths), work)
-        is_combined = len(results) > 1 and is_first_process()
-        return Prediction(out, results, job.combine(results, out) if is_combined else None)
+    with bounded_cache(), claim(out) if is_first_process() else nullcontext():
+        results = share_out(len(sources), work)
+        # A batch's figures must not outlive it, even if it has shrunk to one scene.
+        is_batch = len(results) > 1 or read_summary(out).get("kind") == "batch"
+        combined = job.combine(results, out) if is_batch and is_first_process() else None
+    return Prediction(out, results, combined)
 
 
 @dataclass(frozen=True)
@@ -189,96 +183,125 @@ class _Job:
     roads: RoadOptions
     origin: dict[str, Any]
     digest: str
+    inputs: Sequence[Path]
     overwrite: bool
 
-    def run(self, scene: Path, folder: Path) -> SceneResult:
-        digest = fingerprint([scene, self.mapper.aux_of(scene)], self.digest)
+    def run(self, scene: Scene, folder: Path) -> SceneResult:
+        aux = self.mapper.aux_of(scene)
+        digest = digest_of(
+            [self.digest, scene.fingerprint, scene.conversion, aux and aux.fingerprint]
+        )
         if is_done(folder, digest) and not self.overwrite:
-            return SceneResult(scene, folder, "skipped", read_summary(folder))
-        self.measuring.require_applicable(scene, read_grid(scene))
-        inputs = [scene, *self.measuring.files]
-        with new_result(folder, ALL_FILES, self.overwrite, inputs) as (stage, summary):
-            origin = {"scenes": [self.mapper.map_scene(scene, stage)], **self.origin}
-            summary.update(kind="map", subject=scene.name, fingerprint=digest, origin=origin)
-            with open_raster_map(stage / CLASSES, self.measuring) as the_map:
-                canvas = add_figures(summary, the_map, self.measuring, stage)
-            if road := road_class(self.mapper.network.card.classes):
+            return SceneResult(scene.path, folder, "skipped", Result.open(folder))
+        self.measuring.require_applicable(scene, scene.native_grid)
+        road = road_class(self.mapper.network.card.classes)
+        names = [CLASSES, PROBABILITY, *measured_files(self.measuring), *([ROADS] if road else [])]
+        inputs = [*self.inputs, *scene.header.parts, *(aux.header.parts if aux else ())]
+        with scene, new_result(folder, names, self.overwrite, inputs) as (stage, summary):
+            fit = self.mapper.fit(scene)
+            self.mapper.map_scene(fit.scene, aux, stage)
+            with open_raster_map(ClassRaster(stage / CLASSES), self.measuring) as the_map:
+                survey = measure_map(the_map, self.measuring, stage)
+            if road:
                 with ClassRaster(stage / CLASSES) as raster:
                     aoi = self.measuring.aoi_layer
-                    add_roads(summary, raster, road, self.roads, stage, canvas, aoi)
-            write_report(summary, canvas, stage)
-        return SceneResult(scene, folder, "mapped", summary)
+                    survey = trace_roads(raster, road, self.roads, stage, survey, aoi)
+            origin = {"scenes": [fit.scene.describe()], **self.origin}
+            summary.update(kind="map", subject=scene.path.name, fingerprint=digest, origin=origin)
+            summary.update(survey.figures, notes=[*survey.figures["notes"], *fit.notes])
+            write_report(summary, survey.canvas, stage, fit.scene)
+        return SceneResult(scene.path, folder, "mapped", Result(folder, summary))
 
-    def combine(self, results: Sequence[SceneResult], out: Path) -> dict[str, Any] | None:
+    def combine(self, outcomes: Sequence[SceneResult], out: Path) -> Result | None:
         """One table and report for the batch, if any of its scenes has a place on the Earth."""
-        placed = [
-            result for result in results if result.summary.get("observed_hectares") is not None
-        ]
+        placed = {
+            outcome.folder: Result(outcome.folder, outcome.summary)
+            for outcome in outcomes
+            if outcome.summary.get("observed_hectares") is not None
+        }
         if not placed:
+            if read_summary(out).get("kind") == "batch":
+                remove_result(out, self.overwrite, self.inputs)
             return None
-        digest = digest_of([(r.folder.name, r.summary.get("fingerprint")) for r in results])
+        scenes = list(placed.values())
+        stamps = [(x.folder.name, x.summary.get("fingerprint")) for x in outcomes]
+        digest = digest_of([stamps, [scene.digest for scene in scenes]])
         if is_done(out, digest) and not self.overwrite:
-            return read_summary(out)
-        rasters = [result.folder / CLASSES for result in placed]
-        plane = Plane.of_grids([read_grid(path) for path in rasters])
-        the_map = mosaic(
-            [partial(open_raster_map, p, self.measuring, plane) for p in rasters], plane
-        )
-        rows = [
-            {"scene": result.scene.name, "folder": result.folder.name}
-            | {"status": "failed" if result.error else "done"}
-            | {key: result.summary.get(key) for key in SCENE_FIGURES}
-            for result in results
-        ]
-        with new_result(out, MEASURED_FILES, self.overwrite, self.measuring.files) as (
-            stage,
-            summary,
-        ):
-            scenes = [result.summary["origin"]["scenes"][0] for result in placed]
-            summary.update(kind="batch", subject=f"{len(results)} scenes", fingerprint=digest)
-            summary.update(origin={"scenes": scenes, **self.origin}, scenes=rows)
-            canvas = add_figures(summary, the_map, self.measuring, stage)
-            if left_out := len(results) - len(placed):
+            return Result.open(out)
+        plane = Plane.of_grids([grid for scene in scenes for grid in scene.grids])
+        rows = [self._row(outcome, placed.get(outcome.folder)) for outcome in outcomes]
+        names = [*measured_files(self.measuring), SCENES]
+        with new_result(out, names, self.overwrite, self.inputs) as (stage, summary):
+            the_map = batch_map(scenes, self.measuring, plane)
+            corrected = any(scene.is_corrected for scene in scenes)
+            survey = measure_map(the_map, self.measuring, stage, corrected)
+            origins = [scene["origin"]["scenes"][0] for scene in scenes]
+            summary.update(kind="batch", subject=f"{len(outcomes)} scenes", fingerprint=digest)
+            summary.update(survey.figures, origin={"scenes": origins, **self.origin}, scenes=rows)
+            if left_out := len(outcomes) - len(placed):
                 summary["notes"].append(
-                    f"{left_out} of {len(results)} scenes failed or have no coordinate system, "
+                    f"{left_out} of {len(outcomes)} scenes failed or have no coordinate system, "
                     "and are not in these totals."
                 )
-            write_csv(stage / SCENES, list(rows[0]), rows)
-            write_report(summary, canvas, stage)
-        return summary
+            write_csv(stage / SCENES, ["scene", "folder", "status", *SCENE_FIGURES], rows)
+            write_report(summary, survey.canvas, stage)
+        return Result(out, summary)
+
+    def _row(self, outcome: SceneResult, result: Result | None) -> dict[str, Any]:
+        figures = outcome.summary
+        if result and result.is_edited:  # its own summary is from before the corrections
+            with (
+                TemporaryDirectory() as scratch,
+                open_result_map(result, self.measuring) as the_map,
+            ):
+                figures = {**figures, **measure_map(the_map, self.measuring, Path(scratch)).figures}
+        return {
+            "scene": outcome.scene.name,
+            "folder": outcome.folder.name,
+            "status": "failed" if outcome.error else "done",
+            **{key: figures.get(key) for key in SCENE_FIGURES},
+            "polygons_digest": result and result.digest,
+        }
 
 
-def _scenes_in(scenes: PathLike | Sequence[PathLike], layers: Sequence[Path]) -> list[Path]:
+def _attempt(
+    source: SceneFiles, step: Callable[[SceneFiles], Outcome], goes_on: bool
+) -> Outcome | str:
+    """Whatever is wrong with one scene of a batch, the others still run: its error is returned."""
+    try:
+        return step(source)
+    except Exception as error:
+        if not goes_on:
+            raise
+        is_known = isinstance(error, InputError)
+        return str(error) if is_known else f"{source}: {type(error).__name__}: {error}"
+
+
+def _scenes_in(scenes: PathLike | Sequence[PathLike], layers: Sequence[Path]) -> list[SceneFiles]:
     """A folder of scenes may also hold the mask, the labels, or the results of an earlier run."""
-    others = {path.resolve() for path in layers}
-    paths = [
-        path
-        for path in find_rasters(scenes)
-        if path.resolve() not in others and not (path.name in ALL_FILES and summary_beside(path))
-    ]
-    if not paths:
+    sources = [x for x in find_scenes(scenes, layers) if not is_part_of_result(x.path)]
+    if not sources:
         raise InputError(scenes, "holds only masks or earlier results.", "Give the imagery.")
-    return paths
+    return sources
 
 
 def _overlapping(
-    paths: Sequence[Path], measuring: MeasureOptions, clouds: CloudMask | None
-) -> list[Path]:
+    opened: dict[SceneFiles, Scene | str], measuring: MeasureOptions, clouds: CloudMask | None
+) -> list[SceneFiles]:
     """Check that the layers are about these scenes, and leave out those beyond the AOI."""
-    grids: dict[Path, Grid] = {}
-    for path in paths:
-        with suppress(InputError):  # it is reported when its turn comes
-            if (grid := read_grid(path)).crs:
-                grids[path] = grid
+    grids = {
+        source: scene.native_grid
+        for source, scene in opened.items()
+        if isinstance(scene, Scene) and scene.native_grid.crs
+    }
     if not grids:
-        return list(paths)
+        return list(opened)
     plane = Plane.of_grids(list(grids.values()))
     outlines = np.array([plane.outline(grid) for grid in grids.values()])
     ground = shapely.union_all(outlines)
     measuring.require_overlap(ground, plane)
     if clouds:
-        clouds.require_overlap(ground, plane)
-    areas = dict(
-        zip(grids, shapely.area(inside_aoi(outlines, measuring.aoi_layer, plane)), strict=True)
-    )
-    return [path for path in paths if areas.get(path) != 0]
+        clouds.check_overlap(ground, plane)
+    inside = inside_aoi(outlines, measuring.aoi_layer, plane)
+    areas = dict(zip(grids, shapely.area(inside), strict=True))
+    return [source for source in opened if areas.get(source) != 0]

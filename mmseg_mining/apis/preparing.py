@@ -4,21 +4,29 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
+from mmseg_mining.files import PathLike, claim
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.legend import parse_value_map
 from mmseg_mining.io.pairing import pair_by_name
+from mmseg_mining.io.radiometry import Conversions, PerScene
 from mmseg_mining.io.rasters import bounded_cache, find_rasters, is_raster, rasters_in
+from mmseg_mining.io.result import Result
+from mmseg_mining.io.result_folder import is_part_of_result
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene_files import SceneFiles, find_scenes
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_window_size
-from mmseg_mining.preparation.labels import Labels, MaskLabels, NoLabels, VectorLabels
-from mmseg_mining.preparation.sites import find_sites
-from mmseg_mining.preparation.sources import Source, survey_sources, with_second_modality
+from mmseg_mining.preparation.labels import Labels, MapLabels, MaskLabels, NoLabels, VectorLabels
+from mmseg_mining.preparation.sites import Site, find_sites
+from mmseg_mining.preparation.sources import at_one_pixel_size, open_alike, second_modalities
 from mmseg_mining.preparation.splits import parse_shares, split_sites, whole_pieces
-from mmseg_mining.preparation.writer import DatasetWriter, require_free
+from mmseg_mining.preparation.writer import DatasetWriter, check_output_dir
+
+UNLABELLED = "imagery without --labels"
 
 
 def prepare(
@@ -31,7 +39,10 @@ def prepare(
     aux: PathLike | Sequence[PathLike] | None = None,
     aux_bands: Sequence[int] | None = None,
     aux_as_is: bool = False,
+    scale: PerScene = None,
+    offset: PerScene = None,
     nodata: float | None = None,
+    skip_range_check: bool = False,
     pixel_size: float | None = None,
     class_field: str | None = None,
     line_width: float | None = None,
@@ -52,15 +63,19 @@ def prepare(
 
     Args:
         images: Raster files, or folders of them.
-        labels: A vector layer (`FILE` or `FILE::LAYER`), folders of masks, or one mask. None
-            makes a target for adaptation, all of it in the training split.
+        labels: A vector layer (`FILE` or `FILE::LAYER`), folders of masks, one mask, or a
+            result. None makes a target for adaptation, all of it in the training split.
         out: The dataset folder to make.
         aoi: Polygons of the fully labelled ground. The rest is ignored.
         bands: Band numbers from 1, in the order wanted. By default all but alpha.
         aux: A second modality: a raster for each image, of the same name, or one for all.
         aux_bands: The bands of `aux` to use or, without `aux`, further bands of the images.
         aux_as_is: Keep a one-band `aux` as it is. By default it is a height, and becomes relief.
-        nodata: The imagery's fill value, if its files do not declare it.
+        scale: Stored values are multiplied by this, in place of the scale and offset that their
+            files declare. A mapping gives one for each pattern of file names.
+        offset: And then this is added.
+        nodata: A fill value that the files do not declare. NaN says that there is none.
+        skip_range_check: Accept scenes that look to be in different units, or are much too coarse.
         pixel_size: Ground metres to resample to. By default the scenes' median.
         class_field: The field that holds each feature's class.
         line_width: The ground width of line labels, in metres.
@@ -81,63 +96,101 @@ def prepare(
     require_window_size("--tile", tile)
     out, shares = Path(out), parse_shares(split)
     given = [Path(x) for x in ([labels] if isinstance(labels, str | os.PathLike) else labels or [])]
-    paths, masks = find_rasters(images), [mask for path in given for mask in _mask_files(path)]
-    if len(given) > 1 and not all(map(_mask_files, given)):
-        raise InputError("--labels", "names several sources, not all of masks.", "Give one layer.")
-    labels = given[0] if given else None
-    aux_rasters = find_rasters(aux) if aux else []
-    require_free(out, overwrite, [*paths, *masks, *aux_rasters])
-    paths = _without(paths, [*masks, *aux_rasters])
-    with bounded_cache():
-        sources = survey_sources(paths, bands, nodata, pixel_size)
-        if aux or aux_bands:
-            sources = with_second_modality(sources, aux_rasters, aux_bands, aux_as_is)
-        truth: Labels
-        if labels is None:
-            unused = {
-                "--class-field": class_field,
-                "--value-map": value_map,
-                "--val": val or None,
-                "--test": test or None,
-            }
-            _refuse(unused, paths[0], "imagery without --labels")
-            truth = NoLabels()
-        elif masks:
-            _refuse({"--class-field": class_field, "--line-width": line_width}, labels, "masks")
-            one_for_all = dict.fromkeys(paths, masks[0])
-            pairs = (
-                pair_by_name(paths, masks, "mask") if labels.is_dir() or given[1:] else one_for_all
-            )
-            truth = MaskLabels(sources, pairs, parse_value_map(value_map) if value_map else None)
-        else:
-            _refuse({"--value-map": value_map}, labels, "a vector layer")
-            truth = VectorLabels(Layer.read(labels), class_field, line_width)
+    with claim(out), bounded_cache():
+        result = Result.behind(given[0]) if len(given) == 1 else None
+        masks = [] if result else [mask for path in given for mask in _mask_files(path)]
+        if len(given) > 1 and not all(map(_mask_files, given)):
+            raise InputError("--labels", "names several sources, not all masks.", "Give one layer.")
+        aux_rasters = find_scenes(aux) if aux else []
+        others = [*masks, *(raster.path for raster in aux_rasters)]
+        files = _images(images, others)
+        check_output_dir(out, overwrite, [*(x.path for x in files), *others])
+
+        conversions = Conversions(scale, offset)
+        conversions.check_patterns(x.path for x in files)
+        scenes = open_alike(
+            files, bands, lambda x: Scene.open(x, conversion=conversions.of(x.path), nodata=nodata)
+        )
+        scenes = at_one_pixel_size(scenes, pixel_size)
+        for scene in () if skip_range_check else scenes:
+            scene.check_pixel_size()
+        second = (
+            second_modalities(scenes, aux_rasters, aux_bands, aux_as_is) if aux or aux_bands else {}
+        )
+
+        truth = _labels(given, result, masks, scenes, class_field, line_width, value_map)
         area = Layer.read(aoi).require_polygons() if aoi else None
-        sites = find_sites(sources, truth, area, _site_names(sources, site_pattern))
-    if labels is None and sites:
-        pieces = [piece for site in sites for piece in whole_pieces(site, "train")]
-        return DatasetWriter(truth, [], tile).write(pieces, out)
+        if result and not area and scenes[0].grid.crs:
+            area = result.polygon_map().extent
+        sites = find_sites(scenes, truth, area, _site_names(scenes, site_pattern))
+        if sites and not given:
+            _refuse({"--val": val or None, "--test": test or None}, files[0].path, UNLABELLED)
+            names, pieces = [], [piece for site in sites for piece in whole_pieces(site, "train")]
+        else:
+            _check_sites(sites, given[0] if given else None, aoi)
+            names = _class_names(truth, classes)
+            if len(shares) > 1 and not (site_pattern or (val and test)):
+                _warn_of_unplaced(sites)
+            pieces = split_sites(sites, shares, {"val": val, "test": test}, seed, gap, cut_objects)
+        writer = DatasetWriter(
+            truth, names, tile, drop_empty and bool(names), mixed_levels=skip_range_check
+        )
+        return writer.write([replace(x, aux=second.get(x.source)) for x in pieces], out)
+
+
+def _labels(
+    given: Sequence[Path],
+    result: Result | None,
+    masks: Sequence[Path],
+    scenes: Sequence[Scene],
+    class_field: str | None,
+    line_width: float | None,
+    value_map: str | None,
+) -> Labels:
+    paths = [scene.path for scene in scenes]
+    of_vectors = {"--class-field": class_field, "--line-width": line_width}
+    if not given:
+        _refuse({"--class-field": class_field, "--value-map": value_map}, paths[0], UNLABELLED)
+        return NoLabels()
+    if result:
+        _refuse({**of_vectors, "--value-map": value_map}, given[0], "a result")
+        return MapLabels(result.class_map())
+    if masks:
+        _refuse(of_vectors, given[0], "masks")
+        is_paired = given[0].is_dir() or given[1:]
+        pairs = pair_by_name(paths, masks, "mask") if is_paired else dict.fromkeys(paths, masks[0])
+        return MaskLabels(scenes, pairs, parse_value_map(value_map) if value_map else None)
+    _refuse({"--value-map": value_map}, given[0], "a vector layer")
+    return VectorLabels(Layer.read(given[0]), class_field, line_width)
+
+
+def _check_sites(sites: Sequence[Site], labels: Path | None, aoi: PathLike | None) -> None:
     if not any(site.foreground for site in sites):
         raise InputError(
-            labels if sites else aoi,
+            labels if sites else aoi or labels,
             f"marks no ground on the imagery{' inside --aoi' if aoi and sites else ''}.",
             "Open both in a GIS, and check that they show the same place and have the right CRS.",
         )
+
+
+def _class_names(truth: Labels, classes: Sequence[str] | None) -> list[str]:
     if classes and not len(classes) == len(set(classes)) == len(truth.classes):
         raise InputError(
             "--classes",
             f"needs {len(truth.classes)} different names, for: {', '.join(truth.classes)}.",
             "Name every class, the background too.",
         )
+    return list(classes or truth.classes)
+
+
+def _warn_of_unplaced(sites: Sequence[Site]) -> None:
     lone = [site for site in sites if len(site.sources) == 1 and not site.sources[0].is_placed]
-    if len(lone) > 1 and len(shares) > 1 and not (site_pattern or (val and test)):
+    if len(lone) > 1:
         warnings.warn(
             f"{len(lone)} images have no position, so each is taken for a site of its own. "
             "If some show the same place, group them with --site-pattern.",
             stacklevel=2,
         )
-    pieces = split_sites(sites, shares, {"val": val, "test": test}, seed, gap, cut_objects)
-    return DatasetWriter(truth, list(classes or truth.classes), tile, drop_empty).write(pieces, out)
 
 
 def _mask_files(labels: Path) -> list[Path]:
@@ -147,17 +200,16 @@ def _mask_files(labels: Path) -> list[Path]:
     return find_rasters(labels) if is_raster(labels) else []
 
 
-def _without(paths: Sequence[Path], others: Sequence[Path]) -> list[Path]:
-    """The folder of the images may hold those of the masks and the second modality."""
-    resolved = {path.resolve() for path in others}
-    images = [path for path in paths if path.resolve() not in resolved]
-    if not images:
+def _images(images: PathLike | Sequence[PathLike], others: Sequence[Path]) -> list[SceneFiles]:
+    """The folder of the images may hold the masks, the second modality, or earlier results."""
+    files = [x for x in find_scenes(images, others) if not is_part_of_result(x.path)]
+    if not files:
         raise InputError(
-            paths[0],
+            find_scenes(images)[0],
             "is given both as an image and as --labels or --aux.",
             "Keep each kind in a folder of its own. For further bands, give --aux-bands alone.",
         )
-    return images
+    return files
 
 
 def _refuse(options: Mapping[str, object], labels: PathLike, kind: str) -> None:
@@ -166,7 +218,7 @@ def _refuse(options: Mapping[str, object], labels: PathLike, kind: str) -> None:
             raise InputError(labels, f"{option} does not apply to {kind}.", "Leave it out.")
 
 
-def _site_names(sources: Sequence[Source], pattern: str | None) -> list[str | None]:
+def _site_names(sources: Sequence[Scene], pattern: str | None) -> list[str | None]:
     paths = [source.path for source in sources]
     if pattern is None:
         # Crops that have lost their position usually say where they came from: SCENE_ROW_COLUMN.

@@ -22,11 +22,21 @@ def add_command(
 def add_scene_options(add: Callable[..., Any]) -> None:
     """How a scene is brought to what a model takes."""
     add("--bands", type=integers, metavar="3,2,1", help="band numbers, in the model's order")
-    add("--scale", type=positive_number, metavar="S", help="multiply the values by this")
-    add("--offset", type=float, metavar="O", help="then add this")
-    add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
-    add("--skip-range-check", action="store_true", help="accept values unlike the training data's")
+    add_value_options(add)
     add("--window", type=positive_integer, metavar="PIXELS", help="default: the model's")
+
+
+def add_value_options(add: Callable[..., Any]) -> None:
+    """What a scene's stored values mean, where its files do not say."""
+    per_scene = {"action": PerScene, "metavar": "[GLOB=]X"}
+    add("--scale", **per_scene, help="multiply stored values by this, in place of a file's own")
+    add("--offset", **per_scene, help="then add this; with GLOB=, in the scenes of that name only")
+    add("--nodata", type=fill_value, metavar="V|none", help="a fill value that is not declared")
+    add("--skip-range-check", action="store_true", help="accept unusual values and pixel sizes")
+
+
+def fill_value(text: str) -> float:
+    return math.nan if text.casefold() == "none" else float(text)
 
 
 def integers(text: str) -> list[int]:
@@ -57,6 +67,21 @@ def positive_number(text: str) -> float:
 
 def non_negative_number(text: str) -> float:
     return positive_number(text) if float(text) else 0.0
+
+
+class PerScene(argparse.Action):
+    """Gathers numbers, each for all scenes or for a pattern of names, into a mapping."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        pattern, _, text = values.rpartition("=")
+        try:
+            number = positive_number(text) if self.dest == "scale" else float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            parser.error(f"{option_string} takes a number or GLOB=NUMBER, not '{values}'")
+        given = {**getattr(namespace, self.dest, {}), pattern or "*": number}
+        setattr(namespace, self.dest, dict(sorted(given.items(), key=lambda x: x[0] != "*")))
 
 
 class ConfigOptions(argparse.Action):

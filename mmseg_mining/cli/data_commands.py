@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mmseg_mining.cli.arguments import (
     Commands,
     add_command,
+    add_value_options,
     integers,
     names,
     positive_integer,
@@ -24,12 +25,13 @@ def add_prepare(commands: Commands) -> None:
     add = add_command(
         commands, "prepare", "Cut imagery and labels into a dataset, split by site.", print_dataset
     )
+    commands.choices["prepare"].set_defaults(labels=None)
     add("images", nargs="+", metavar="IMAGES", help="raster files, or folders of them")
     add(
         "--labels",
         nargs="+",
         metavar="VECTOR|MASKS",
-        help="polygons, lines or masks; none for a --target",
+        help="polygons, lines, masks or a result; none for a --target",
     )
     add("--out", required=True, metavar="DATASET", help="the folder to make")
     add("--aoi", metavar="VECTOR", help="the fully labelled ground; the rest is ignored")
@@ -37,7 +39,7 @@ def add_prepare(commands: Commands) -> None:
     add("--aux", nargs="+", metavar="RASTERS", help="a second modality, such as a DSM")
     add("--aux-bands", type=integers, metavar="7,9", help="its bands; alone, of the images")
     add("--aux-as-is", action="store_true", help="do not turn a one-band --aux into relief")
-    add("--nodata", type=float, metavar="V", help="the fill value, if the files do not declare it")
+    add_value_options(add)
     add("--pixel-size", type=positive_number, metavar="M", help="resample (default: the median)")
     add("--class-field", metavar="F", help="the field that holds each feature's class")
     add("--line-width", type=positive_number, metavar="M", help="ground width of line labels")

@@ -24,7 +24,7 @@ def add_predict(commands: Commands) -> None:
     )
     commands.choices["predict"].set_defaults(on_scene=map_output.print_scene)
     add("model", metavar="MODEL", help="a model.safetensors, or its ONNX export")
-    add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics or folders")
+    add("scenes", nargs="+", metavar="SCENES", help="raster files, VRT mosaics, URLs or folders")
     add("--out", required=True, metavar="DIR", help="each scene gets a folder in here")
     add_scene_options(add)
     add("--aux", nargs="+", metavar="RASTERS", help="the second modality, for a teacher model")
@@ -54,7 +54,7 @@ def add_change(commands: Commands) -> None:
     add = add_command(
         commands, "change", "Land gained and lost between two dates.", map_output.print_summary
     )
-    add("before", metavar="BEFORE", help="the earlier class raster or result folder")
+    add("before", metavar="BEFORE", help="the earlier result, batch or class raster")
     add("after", metavar="AFTER", help="the later one")
     _add_result_options(add)
     add(
@@ -81,13 +81,13 @@ def add_sample(commands: Commands) -> None:
     add = add_command(
         commands, "sample", "Draw random points to check in a GIS.", map_output.print_sample
     )
-    add("source", metavar="CLASS_RASTER", help="a class or change raster, or its result folder")
+    add("source", metavar="CLASS_RASTER", help="a result, a batch, or a class raster")
     add("--out", required=True, metavar="POINTS", help="a .gpkg, .geojson or .shp file")
     add("--aoi", metavar="VECTOR", help="sample only this ground")
     add("--points", type=positive_integer, metavar="N", help="in all (default: 500)")
     add("--min-per-class", type=positive_integer, metavar="N", help="default: 50")
     add("--seed", type=whole_number, metavar="N", help="draw another sample")
-    add("--overwrite", action="store_true", help="replace the file, with any checks in it")
+    add("--overwrite", action="store_true", help="replace the points, with any checks")
     _add_value_map(add)
 
 
@@ -115,6 +115,7 @@ def _add_backdrop(add: Add) -> None:
 
 def _add_value_map(add: Add) -> None:
     add("--value-map", metavar="0=0,255=1", help="the class of each raster value")
+    add("--nodata", type=float, metavar="V", help="its value for unobserved ground, if undeclared")
 
 
 def _add_result_options(add: Add) -> None:

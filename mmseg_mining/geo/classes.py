@@ -28,6 +28,22 @@ def numbered_classes(names: Sequence[str], palette: Sequence[Sequence[int]] = ()
     return [MapClass(index, name, list(colours[index])) for index, name in enumerate(names)]
 
 
+UNDISTURBED, STABLE, GAINED, LOST = range(4)
+CHANGE_CLASSES = numbered_classes(
+    ["undisturbed", "stable", "gained", "lost"],
+    [(0, 0, 0), (255, 214, 0), (255, 26, 102), (0, 176, 255)],
+)
+
+
+def is_change(classes: Sequence[MapClass]) -> bool:
+    return [entry.name for entry in classes] == [entry.name for entry in CHANGE_CLASSES]
+
+
+def default_disturbed(classes: Sequence[MapClass]) -> list[int]:
+    """All but class 0 or, on a map of change, what is disturbed at the later date."""
+    return [STABLE, GAINED] if is_change(classes) else [entry.id for entry in classes if entry.id]
+
+
 def find_class(classes: Sequence[MapClass], text: object) -> int | None:
     """The id of the class that a person means, by its name in any case or else by its number."""
     key = str(text).strip().casefold()

@@ -42,19 +42,35 @@ class Grid:
         shift = Affine.translation(window.col_off, window.row_off)
         return Grid(window.height, window.width, self.transform @ shift, self.crs)
 
+    def around(self, geometry: np.ndarray, crs: pyproj.CRS | CRS | None) -> "Grid":
+        """The same pixels, over just enough ground to hold some geometry."""
+        bounds = shapely.total_bounds(self.to_pixels(geometry, crs)).round(2)
+        (left, top), (right, bottom) = np.floor(bounds[:2]), np.ceil(bounds[2:])
+        return self.cut(Window(*map(int, (left, top, right - left, bottom - top))))
+
     def resized(self, height: int, width: int) -> "Grid":
         """The same ground in another number of pixels."""
         stretch = Affine.scale(self.width / width, self.height / height)
         return replace(self, height=height, width=width, transform=self.transform @ stretch)
 
-    def at_pixel_size(self, metres: float | None) -> "Grid":
-        """The same ground at about this pixel size; this grid, if either size is unknown."""
-        if not metres or not (own_size := self.pixel_size()):
+    def thinned(self, pixels: int) -> "Grid":
+        """The same ground in at most about so many pixels."""
+        zoom = min((pixels / (self.height * self.width)) ** 0.5, 1)
+        return self if zoom == 1 else self._zoomed(zoom, zoom)
+
+    def at_pixel_size(self, metres: float | None, square: bool = True) -> "Grid":
+        """The same ground at about this pixel size; this grid, if either size is unknown.
+
+        Without `square`, the pixels keep their shape, and only their area changes.
+        """
+        if not metres or not (size := self.pixel_size()):
             return self
-        zoom = own_size / metres
-        if 1 / PIXEL_SIZE_TOLERANCE < zoom < PIXEL_SIZE_TOLERANCE:
-            return self
-        return self.resized(max(1, round(self.height * zoom)), max(1, round(self.width * zoom)))
+        zooms = np.divide(self.pixel_sides() if square else (size, size), metres)
+        is_near = (zooms > 1 / PIXEL_SIZE_TOLERANCE) & (zooms < PIXEL_SIZE_TOLERANCE)
+        return self if is_near.all() else self._zoomed(*zooms)
+
+    def _zoomed(self, down: float, across: float) -> "Grid":
+        return self.resized(max(1, round(self.height * down)), max(1, round(self.width * across)))
 
     def to_map(self, geometry: np.ndarray, crs: pyproj.CRS | CRS | None) -> np.ndarray:
         """Geometry in pixel coordinates to `crs`. Without a CRS, to this grid's own map."""
@@ -80,6 +96,14 @@ class Grid:
         x, y = self.width / 2, self.height / 2
         pixel = self.to_map(np.array([shapely.box(x, y, x + 1, y + 1)]), LON_LAT)[0]
         return abs(WGS84.geometry_area_perimeter(pixel)[0]) ** 0.5
+
+    def pixel_sides(self) -> tuple[float, ...]:
+        """The middle pixel's height and width in true ground metres. Empty with no CRS."""
+        if self.crs is None:
+            return ()
+        x, y = self.width / 2, self.height / 2
+        steps = shapely.linestrings([[(x, y), (x, y + 1)], [(x, y), (x + 1, y)]])
+        return tuple(map(WGS84.geometry_length, self.to_map(steps, LON_LAT)))
 
 
 def blocks(area: Window, size: int) -> Iterator[Window]:

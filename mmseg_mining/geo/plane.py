@@ -1,6 +1,6 @@
 """The flat, equal-area surface on which everything is measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,13 @@ from scipy.interpolate import make_interp_spline
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.projection import (
     LON_LAT,
+    WGS84,
     apply_affine,
     equal_area_crs,
     metres_per_unit,
     reproject,
 )
-from mmseg_mining.geo.shapes import repaired
+from mmseg_mining.geo.shapes import repaired, touching_groups
 
 SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
@@ -78,6 +79,11 @@ class Plane:
         """The coordinates of all the vertices, (n, 2)."""
         return shapely.get_coordinates(reproject(points, self.crs, LON_LAT))
 
+    def stretch(self, geometry: np.ndarray | shapely.Geometry) -> float:
+        """How many times longer one direction can look than another, around some geometry."""
+        farthest = np.hypot(*shapely.get_coordinates(geometry).T).max(initial=0)
+        return 1 / max(1 - (farthest / (2 * WGS84.a)) ** 2, 0.01)
+
     def hectares(self, area: float | None) -> float | None:
         if area is None or self.crs is None:
             return None
@@ -92,3 +98,24 @@ class Plane:
         down = make_interp_spline(rows, np.eye(5))(np.arange(top, bottom) + 0.5)
         across = make_interp_spline(cols, np.eye(5))(np.arange(left, right) + 0.5)
         return down @ areas @ across.T
+
+
+def local_planes(points: np.ndarray, crs: Any) -> Iterator[tuple[np.ndarray, Plane]]:
+    """Which points lie in each square degree, and a plane there. So near, lengths are true too."""
+    places = shapely.get_coordinates(reproject(points, crs, LON_LAT))
+    cells, cell_of = np.unique(places.round(), axis=0, return_inverse=True)
+    for index, (lon, lat) in enumerate(cells):
+        yield cell_of.ravel() == index, Plane.around([(lon, lat)])
+
+
+def merge_grids(grids: Sequence[Grid]) -> list[Grid]:
+    """Grids that cover the same ground and do not touch, each in the pixels of its first member."""
+    merged, plane = list(grids), Plane.of_grids(grids)
+    while len(merged) > 1:
+        outlines = np.array([plane.outline(grid) for grid in merged])
+        groups = touching_groups(outlines, merged[0].pixel_size() or 0)
+        if len(set(groups)) == len(merged):
+            break
+        members = [np.flatnonzero(groups == group) for group in dict.fromkeys(groups)]
+        merged = [merged[own[0]].around(outlines[own], plane.crs) for own in members]
+    return merged

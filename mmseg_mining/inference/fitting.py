@@ -1,74 +1,124 @@
 """Making a scene into what a model was trained on, or saying why it cannot be."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.io.bands import RGB, colours_of, match_bands
 from mmseg_mining.io.imagery import Imagery, describe_range
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.radiometry import (
+    REFLECTANCE_UNIT,
+    Jitter,
+    Levels,
+    find_mismatch,
+    suggest_conversion,
+)
+from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
 
-SAMPLE_SIDE = 512
-# A sample of fewer pixels may lie wholly inside a mine or a lake, and says nothing of an offset.
-VARIED_SAMPLE = 200**2
+
+@dataclass(frozen=True)
+class Fit:
+    """A scene in a model's bands, units and pixel size, and what had to be assumed for that."""
+
+    scene: Scene
+    notes: list[str]
 
 
-def bands_for(path: Path, imagery: Imagery, chosen: Sequence[int] | None) -> list[int]:
-    """The scene's bands in the model's order: as chosen, or by description, or by position."""
-    with Scene(path, find_collar=False) as scene:
-        named, own = scene.bands_named(imagery.band_names), scene.band_names
-        is_own_tile = scene.source_bands == imagery.bands and len(own) == len(imagery.bands)
-    if chosen:
-        if len(chosen) == len(imagery.bands):
-            return list(chosen)
-    elif named:
-        return named
-    elif is_own_tile:  # `prepare` has put its bands in order already
-        return list(range(1, len(own) + 1))
-    elif len(own) == imagery.source_band_count:
-        # A scene that has lost the names of reordered bands may have been reordered too.
-        is_in_order = imagery.bands == list(range(1, len(own) + 1))
-        if not all(imagery.band_names) or (is_in_order and not all(own)):
-            return imagery.bands
-    wanted = ", ".join(
-        name or f"band {number} of {imagery.source_band_count}"
-        for number, name in zip(imagery.bands, imagery.band_names, strict=True)
+def fit_scene(
+    scene: Scene,
+    imagery: Imagery,
+    jitter: Jitter,
+    bands: Sequence[int] | None = None,
+    check: bool = True,
+) -> Fit:
+    """With `check`, refuse pixels and values that would give a confident and wrong map."""
+    numbers, is_assumed = choose_bands(scene, imagery, bands)
+    scene = replace(
+        scene, bands=numbers, pixel_size=imagery.pixel_size, square_pixels=not imagery.as_stored
     )
-    listed = f" ({', '.join(name or 'unnamed' for name in own)})" if any(own) else ""
+    if check:
+        scene.check_pixel_size()
+    listed = ", ".join(map(str, numbers))
+    note = f"Bands {listed} were taken by position, as in training: no names confirm the order."
+    return Fit(_in_model_units(scene, imagery, jitter, check), [note] if is_assumed else [])
+
+
+def choose_bands(
+    scene: Scene, imagery: Imagery, chosen: Sequence[int] | None = None
+) -> tuple[list[int], bool]:
+    """The scene's bands in the model's order, and whether only their position says so."""
+    header, wanted = scene.header, imagery.band_names
+    if chosen and len(chosen) == len(wanted):
+        return list(chosen), False
+    if not chosen:
+        spellings = [header.descriptions, header.names] if imagery.as_stored else [header.names]
+        for names in spellings:
+            if matched := match_bands(wanted, names):
+                return matched, False
+        is_own_tile = header.tags.get(SOURCE_BANDS_TAG) == ",".join(map(str, imagery.bands))
+        if is_own_tile and scene.band_count == len(wanted):  # `prepare` has put them in order
+            return list(range(1, len(wanted) + 1)), False
+        if _fits_by_position(scene, imagery, spellings[0]):
+            return imagery.bands, len(header.dtypes) > 1
+    described = ", ".join(
+        name or f"band {number} of {imagery.source_band_count}"
+        for number, name in zip(imagery.bands, wanted, strict=True)
+    )
+    own = f" ({', '.join(name or 'unnamed' for name in header.names)})" if any(header.names) else ""
     raise InputError(
-        path,
-        f"has {len(own)} band(s){listed}, but the model takes {len(imagery.bands)}: {wanted}.",
+        scene,
+        f"has {scene.band_count} band(s){own}, but the model takes {len(wanted)}: {described}.",
         "Give their numbers in this scene, in that order, with --bands.",
     )
 
 
-def require_value_range(scene: Scene, imagery: Imagery, scale: float, offset: float) -> None:
-    """Refuse values in other units, which would give a confident and wrong map."""
-    preview = scene.preview(SAMPLE_SIDE)[0]
-    sample = preview[:, ~np.isnan(preview[0])] * scale + offset
-    if not sample.size:
-        return
-    own = np.percentile(sample, [1, 99], axis=1).T
-    dtype = scene.dtype if (scale, offset) == (1, 0) else None
-    if not imagery.fits_range(own, dtype):
-        factor = scale / (imagery.scale_of(own) or 1)
-        raise InputError(
-            scene.path,
-            f"has {scene.dtype} values {describe_range(own)}{'' if dtype else ' once scaled'}, "
-            f"but the model was trained on {imagery.dtype} {describe_range(imagery.value_range)}.",
-            "Convert them with --scale and --offset (value x scale + offset; the ranges suggest a "
-            f"scale near {factor:.1g}). If the units are right, add --skip-range-check.",
-        )
-    # An offset, such as the one that Sentinel-2 gained in 2022, moves every band off its ground.
-    dark, mean, std = np.array(imagery.value_range)[:, 0], imagery.mean, np.array(imagery.std)
-    is_shifted = (own[:, 0] > mean).all() or (np.median(sample, 1) < dark - std / 2).all()
-    if is_shifted and sample.shape[1] >= VARIED_SAMPLE:
-        suggested = offset + (dark - own[:, 0]).mean()
-        raise InputError(
-            scene.path,
-            f"has values {describe_range(own)}, but the model was trained on values "
-            f"{describe_range(imagery.value_range)}: every band is shifted.",
-            f"Correct that with --offset (the darkest ground suggests {suggested:.2g}). "
-            "If the ground really is like this, add --skip-range-check.",
-        )
+def _fits_by_position(scene: Scene, imagery: Imagery, names: Sequence[str | None]) -> bool:
+    header = scene.header
+    untagged = len(header.dtypes) - len(header.tagged_alpha)
+    if imagery.source_band_count not in (scene.band_count, untagged):
+        return False
+    if not all(imagery.band_names):
+        # Models are meant to get red, green and blue first, and this scene says that it would not.
+        colours = colours_of(names)
+        first = [colours[band - 1] for band in imagery.bands[:3]]
+        return first == RGB or set(first) != set(RGB)
+    # A scene that has lost the names of reordered bands may have been reordered too.
+    is_in_order = imagery.bands == list(range(1, imagery.source_band_count + 1))
+    return is_in_order and not all(names[band - 1] for band in imagery.bands)
+
+
+def _in_model_units(scene: Scene, imagery: Imagery, jitter: Jitter, check: bool) -> Scene:
+    """The first reading of the stored values that lies within what the model bears."""
+    readings = _readings(scene, imagery)
+    if not check and len(readings) == 1:
+        return readings[0]
+    for reading in readings:
+        sample = reading.clear_sample()
+        if not sample.size or not find_mismatch(Levels.of(sample, imagery), imagery, jitter):
+            return reading
+    if not check:
+        return readings[0]
+    sample = readings[0].clear_sample()
+    mismatch = find_mismatch(Levels.of(sample, imagery), imagery, jitter)
+    stored = Levels.of(scene.with_units((1, 0)).clear_sample(), imagery)
+    raise InputError(
+        scene,
+        f"has values {describe_range(np.percentile(sample, [1, 99], axis=1))}"
+        f"{' once scaled' if readings[0].is_converted else ''}, but the model was trained on "
+        f"values {describe_range(imagery.value_range)}: {mismatch}.",
+        suggest_conversion((stored.dark, stored.bright), imagery)
+        + "Check the product's metadata, and convert with --scale and --offset; hide clouds with "
+        "--mask. If the clear ground really is like this, add --skip-range-check.",
+    )
+
+
+def _readings(scene: Scene, imagery: Imagery) -> list[Scene]:
+    """What the values may mean, likeliest first. Only what the user or the file says counts."""
+    if scene.conversion or not scene.is_converted:
+        return [scene]
+    readings = [scene.with_units((1, 0)), scene] if imagery.as_stored else [scene]
+    if max(scene.scales_and_offsets[0]) < 1e-3:  # the file declares reflectance from 0 to 1
+        readings.append(scene.with_units(None, REFLECTANCE_UNIT))
+    return readings

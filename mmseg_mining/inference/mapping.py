@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pyproj
 from rasterio.windows import Window
 
 from mmseg_mining.background import consume_behind
@@ -16,14 +15,15 @@ from mmseg_mining.geo.blending import Read, Windowing, blend
 from mmseg_mining.geo.classes import IGNORE, numbered_classes
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.resampling import resample
-from mmseg_mining.inference.fitting import bands_for, require_value_range
+from mmseg_mining.inference.fitting import Fit, choose_bands, fit_scene
 from mmseg_mining.inference.network import Network
 from mmseg_mining.io.class_raster import creating_class_raster, creating_cog
-from mmseg_mining.io.clouds import CloudMask
+from mmseg_mining.io.radiometry import Jitter
 from mmseg_mining.io.rasters import create_geotiff
 from mmseg_mining.io.result_folder import CLASSES, PROBABILITY
 from mmseg_mining.io.scene import Scene
-from mmseg_mining.io.second_modality import AuxReader, AuxSource, find_aux
+from mmseg_mining.io.scene_files import SceneFiles
+from mmseg_mining.io.second_modality import Aux, AuxReader, find_aux, open_heights
 from mmseg_mining.limits import require_window_size
 from mmseg_mining.progress import progress_bar
 
@@ -36,12 +36,8 @@ class Mapper:
 
     network: Network
     bands: Sequence[int] | None
-    aux: Sequence[Path]
-    scale: float
-    offset: float
-    nodata: float | None
+    aux: Sequence[SceneFiles]
     skip_range_check: bool
-    clouds: CloudMask | None
     window: int | None
     overlap: int | None
     batch_size: int
@@ -72,68 +68,41 @@ class Mapper:
     def window_size(self) -> int:
         return self._rounded_up(self.window or self.network.card.window)
 
-    def map_scene(self, path: Path, folder: Path) -> dict:
-        """Write the two rasters into `folder`, and return what the report says of the scene."""
-        imagery = self.network.card.imagery
-        bands = bands_for(path, imagery, self.bands)
+    def fit(self, scene: Scene) -> Fit:
+        card = self.network.card
+        return fit_scene(scene, card.imagery, card.jitter, self.bands, not self.skip_range_check)
+
+    def aux_of(self, scene: Scene) -> Scene | None:
+        """The separate raster that a teacher sees beside a scene."""
+        return open_heights(find_aux([scene.path], self.aux)[0]) if self.aux else None
+
+    def map_scene(self, scene: Scene, aux: Scene | None, folder: Path) -> None:
+        """Write the two rasters of a scene that `fit` has given into `folder`."""
         with ExitStack() as stack:
-            scene = stack.enter_context(Scene(path, bands, self.nodata, imagery.pixel_size))
-            if not self.skip_range_check:
-                require_value_range(scene, imagery, self.scale, self.offset)
-            native, read = scene.native_grid, self._reader(scene, stack)
-            resampled = (
-                partial(resample, read, native, scene.grid) if scene.grid != native else None
-            )
-            parts = self._blended(self._with_aux(resampled or read, scene, stack), scene.grid, path)
-            if resampled:
-                parts = self._on_native_grid(parts, read, scene, folder)
+            parts = self._blended(self._reader(scene, aux, stack), scene.grid, scene.path)
+            if scene.grid != scene.native_grid:
+                parts = self._on_native_grid(parts, scene, folder)
             self._write(parts, scene, folder)
-        return {
-            "path": str(path.resolve()),
-            "bands": bands,
-            "nodata": self.nodata,
-            "size": [native.width, native.height],
-            "crs": native.crs and pyproj.CRS(native.crs).name,
-            "pixel_size": native.pixel_size(),
-            "resampled": scene.grid != native,
-        }
 
-    def _reader(self, scene: Scene, stack: ExitStack) -> Read:
-        """Reads the scene's own grid in the model's units, with NaN under the clouds too."""
-        hidden = self.clouds and stack.enter_context(
-            self.clouds.open(scene.path, scene.native_grid)
-        )
-
-        def read(window: Window) -> np.ndarray:
-            image = scene.read_native(window)
-            if (self.scale, self.offset) != (1, 0):
-                image = image * np.float32(self.scale) + np.float32(self.offset)
-            if hidden:
-                image[:, hidden(window)] = np.nan
-            return image
-
-        return read
-
-    def _with_aux(self, read: Read, scene: Scene, stack: ExitStack) -> Read:
-        """For a teacher, add the second modality's bands. Its voids are unobserved."""
+    def _reader(self, scene: Scene, separate: Scene | None, stack: ExitStack) -> Read:
+        """For a teacher, the second modality's bands follow. Its voids are unobserved."""
         if (aux := self.network.card.aux) is None:
-            return read
-        path = self.aux_of(scene.path)
-        bands = bands_for(path, aux.imagery, None)
-        second = stack.enter_context(AuxReader(AuxSource(path, bands, aux.as_relief), scene))
-        scale, offset = (self.scale, self.offset) if aux.in_image else (1, 0)
-        if not (self.skip_range_check or aux.as_relief):
-            require_value_range(second.scene, aux.imagery, scale, offset)
+            return scene.read
+        if separate:
+            check = not (self.skip_range_check or aux.as_relief)
+            # It is warped onto the image's grid, from pixels of any size.
+            imagery = replace(aux.imagery, pixel_size=None)
+            layer = fit_scene(separate, imagery, Jitter(), check=check).scene
+        else:
+            layer = replace(scene, bands=choose_bands(scene, aux.imagery)[0], pixel_size=None)
+        second = stack.enter_context(AuxReader(Aux(layer, aux.as_relief), scene))
 
         def read_both(window: Window) -> np.ndarray:
-            both = np.concatenate([read(window), second.read(window) * scale + offset])
+            both = np.concatenate([scene.read(window), second.read(window)])
             both[:, np.isnan(both).any(0)] = np.nan
             return both
 
         return read_both
-
-    def aux_of(self, scene: Path) -> Path:
-        return find_aux([scene], self.aux)[scene] if self.aux else scene
 
     def _blended(self, read: Read, grid: Grid, path: Path) -> Iterator[Part]:
         size = min(self.window_size, self._rounded_up(max(grid.shape)))
@@ -144,9 +113,7 @@ class Mapper:
                 advance(window.height * window.width)
                 yield window, part
 
-    def _on_native_grid(
-        self, parts: Iterable[Part], read: Read, scene: Scene, folder: Path
-    ) -> Iterator[Part]:
+    def _on_native_grid(self, parts: Iterable[Part], scene: Scene, folder: Path) -> Iterator[Part]:
         """Collect parts at the model's pixel size in a draft, and resample that."""
         native, grid, draft = scene.native_grid, scene.grid, folder / "draft-resampled.tif"
         layout = {"tiled": True, "compress": "none", "bigtiff": "if_safer"}
@@ -157,7 +124,7 @@ class Mapper:
                 raster.write(part, window=window)
             for block in blocks(native.whole, 1024):
                 part = resample(lambda window: raster.read(window=window), grid, native, block)
-                part[:, np.isnan(read(block)[0])] = np.nan
+                part[:, np.isnan(scene.read_native(block)[0])] = np.nan
                 yield block, part
         draft.unlink()
 
@@ -170,8 +137,10 @@ class Mapper:
         ):
             probability.descriptions = card.classes
             probability.units = ["%"] * len(classes)
-            if grid.transform.is_identity and scene.control_points[0]:
-                class_raster.gcps = probability.gcps = scene.control_points
+            for raster, (name, value) in product(
+                (class_raster, probability), scene.header.placement.items()
+            ):
+                setattr(raster, name, value)
 
             def write(part: Part) -> None:
                 window, chances = part

@@ -1,70 +1,131 @@
 """Reading any raster of classes, and writing this package's."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio.shutil
+import shapely
 from rasterio.enums import ColorInterp
 from rasterio.windows import Window
+from typing_extensions import Self
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import require_space
-from mmseg_mining.geo.classes import IGNORE, MapClass, default_palette, numbered_classes
+from mmseg_mining.geo.classes import (
+    IGNORE,
+    MapClass,
+    default_disturbed,
+    default_palette,
+    numbered_classes,
+)
 from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.plane import Plane
+from mmseg_mining.io.dates import date_of
 from mmseg_mining.io.legend import Legend, decide_legends, parse_value_map
-from mmseg_mining.io.masks import Mask, MaskSurvey
-from mmseg_mining.io.rasters import create_geotiff, open_raster, reading
+from mmseg_mining.io.masks import NOT_A_NUMBER, Mask, MaskSurvey
+from mmseg_mining.io.rasters import create_geotiff, reading
 
 NAMES_TAG = "CLASS_NAMES"
 MOST_UNNAMED_CLASSES = 48
 
 
-class ClassRaster:
-    """An open class raster, in which 255 is unobserved. Use it in a `with` block.
+class ClassMap(ABC):
+    """Classes that can be read on any grid, with 255 unobserved. Use it in a `with` block.
 
     Attributes:
-        classes: Named, if this package wrote the raster.
-        meanings: The class of each value, if it did not.
-        assumes_background: Whether 0 is declared nodata, but was taken for the background.
+        grids: Its own. A batch has one for each group of scenes, and they do not overlap.
+        disturbed: The ids of the classes that are disturbed land, if that can be told.
+        dates: Those of its imagery, where they are known.
     """
 
-    def __init__(self, path: Path, value_map: str | None = None) -> None:
-        self.path = path
-        with open_raster(path) as raster:
-            names = None if value_map else raster.tags().get(NAMES_TAG)
-            colours = (
-                raster.colormap(1) if names and raster.colorinterp[0] == ColorInterp.palette else {}
+    path: Path
+    classes: list[MapClass]
+    grids: list[Grid]
+    disturbed: list[int] | None
+    dates: list[str]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    @abstractmethod
+    def read(self, window: Window, grid: Grid) -> np.ndarray:
+        """Class ids for a window of a grid."""
+
+    @abstractmethod
+    def extent(self, plane: Plane) -> shapely.Geometry:
+        """The ground that the map set out to cover."""
+
+    @property
+    def is_placed(self) -> bool:
+        return self.grids[0].crs is not None
+
+    def require_crs(self, purpose: str) -> None:
+        if not self.is_placed:
+            raise InputError(
+                self.path,
+                f"has no coordinate system, which {purpose} needs.",
+                "Georeference the imagery in a GIS (warp it, if it has only control points).",
             )
-        self._mask = Mask(path)
-        self.grid = self._mask.grid
-        self.assumes_background = False
-        self._legend = None
+
+
+class ClassRaster(ClassMap):
+    """A raster of classes, whoever wrote it.
+
+    Args:
+        path: The file.
+        value_map: The class of each value, as in '0=0,255=1'.
+        nodata: The value of unobserved ground, if the file does not declare it.
+
+    Attributes:
+        meanings: The class of each value, unless this package wrote the raster and named them.
+        assumes_background: Whether its nodata was taken for the background, as it has no other.
+    """
+
+    def __init__(
+        self, path: Path, value_map: str | None = None, nodata: float | None = None
+    ) -> None:
+        self.path, self._mask = path, Mask(path)
+        raster, self.grid = self._mask.raster, self._mask.grid
+        self.grids = [self.grid]
+        self.dates = [date] if (date := date_of(raster.tags(), [path.stem])) else []
+        self.assumes_background, self._legend = False, None
         self.meanings: dict[int, int] = {}
-        if names:
-            self.classes = numbered_classes(
-                json.loads(names), [rgba[:3] for rgba in colours.values()]
-            )
+        if names := None if value_map else raster.tags().get(NAMES_TAG):
+            colours = raster.colormap(1) if raster.colorinterp[0] == ColorInterp.palette else {}
+            self.classes = numbered_classes(json.loads(names), [c[:3] for c in colours.values()])
+            self.disturbed = default_disturbed(self.classes)
             return
         survey = self._mask.survey()
+        if nodata is not None:
+            survey = replace(survey, nodata=nodata)
         self._legend = _legend_of(survey, value_map)
-        self.assumes_background = (
-            not value_map and survey.nodata == 0 and self._legend.classes.get(0) == 0
-        )
+        if nodata is not None and not value_map and nodata in self._legend.classes:
+            self._legend = Legend(self._legend.classes | {int(nodata): IGNORE})
         self.meanings = self._legend.classes
-        ids = [0, *(sorted(set(self.meanings.values()) - {0, IGNORE}) or [1])]
+        fills = (survey.nodata, NOT_A_NUMBER, IGNORE)
+        self.assumes_background = not value_map and any(
+            index == 0 for value, index in self.meanings.items() if value in fills
+        )
+        present = set(self.meanings.values()) - {IGNORE}
+        ids = [0, *(sorted(present - {0}) or [1])]
         names = {0: "background", 1: "mining"} if ids == [0, 1] else {0: "background"}
         palette = default_palette(len(ids))
         self.classes = [
             MapClass(i, names.get(i, f"class_{i}"), colour)
             for i, colour in zip(ids, palette, strict=True)
         ]
-
-    def __enter__(self) -> "ClassRaster":
-        return self
+        # Land-cover codes, or a mask of 1 and 2, do not say which class is the background.
+        is_told = value_map or 0 in present or not present
+        self.disturbed = default_disturbed(self.classes) if is_told else None
 
     def __exit__(self, *exception: object) -> None:
         self._mask.__exit__()
@@ -83,18 +144,13 @@ class ClassRaster:
             )
         return ids.astype(np.uint8)
 
-    def require_crs(self, purpose: str) -> None:
-        if self.grid.crs is None:
-            raise InputError(
-                self.path,
-                f"has no coordinate system, which {purpose} needs.",
-                "Georeference the imagery in a GIS (warp it, if it has only control points).",
-            )
+    def extent(self, plane: Plane) -> shapely.Geometry:
+        return plane.outline(self.grid)
 
 
 def _legend_of(survey: MaskSurvey, value_map: str | None) -> Legend:
     """Values are their own ids, unless the raster looks more like a picture of a mask."""
-    values = set(survey.counts) - {survey.nodata}
+    values = set(survey.counts) - {survey.nodata, NOT_A_NUMBER}
     if len(values) > MOST_UNNAMED_CLASSES and not (value_map or survey.is_lossy or 255 in values):
         raise InputError(
             survey.path,
@@ -102,7 +158,7 @@ def _legend_of(survey: MaskSurvey, value_map: str | None) -> Legend:
             "Give a raster of classes, or say what each value means with --value-map.",
         )
     is_plain = not survey.is_lossy and all(0 <= value < IGNORE for value in values)
-    if value_map or not is_plain or (survey.nodata == 0 and len(values) == 1):
+    if value_map or not is_plain or (len(values) == 1 and 0 not in values):
         return decide_legends([survey], parse_value_map(value_map) if value_map else None)[0]
     return Legend({value: value if value in values else IGNORE for value in survey.counts})
 

@@ -12,7 +12,7 @@ from mmseg_mining.io.imagery import Imagery, SecondModality
 from mmseg_mining.io.versions import require_version
 from mmseg_mining.limits import require_class_count
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "dataset.json"
 CONTACT_SHEET = "contact_sheet.png"
 SPLITS = ("train", "val", "test")
@@ -48,7 +48,7 @@ class Tile:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """Exactly as mmseg's `LoadAnnotations` will. Users' own masks come in by `geo.masks`."""
+    """Exactly as mmseg's `LoadAnnotations` will. Users' own masks come in by `io.masks`."""
     with Image.open(path) as picture:
         return np.array(picture)
 
@@ -65,7 +65,11 @@ def eroded_mask_path(mask: Path) -> Path:
 
 @dataclass(frozen=True)
 class Manifest:
-    """The content of `dataset.json`."""
+    """The content of `dataset.json`.
+
+    Attributes:
+        mixed_levels: Whether the user accepted scenes that look to be in different units.
+    """
 
     classes: list[str]
     palette: list[list[int]]
@@ -73,6 +77,7 @@ class Manifest:
     aux: SecondModality | None
     tile_size: int
     tiles: list[Tile]
+    mixed_levels: bool = False
 
     @classmethod
     def read(cls, root: Path) -> "Manifest":
@@ -100,6 +105,7 @@ class Manifest:
                 aux=SecondModality.from_dict(content["aux"]),
                 tile_size=content["tile_size"],
                 tiles=[Tile(**tile) for tile in content["tiles"]],
+                mixed_levels=content.get("mixed_levels", False),
             )
         except (KeyError, TypeError) as error:
             raise InputError(

@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmseg_mining.geo.grid import PIXEL_SIZE_TOLERANCE
-from mmseg_mining.io.scene import plain_band_name
+from mmseg_mining.io.bands import match_bands
 
-# Bright pixels this many times brighter or darker than in training are in other units. Cloud
-# over forest stays within it. Between 8-bit and anything else, the benefit of the doubt is less.
-RANGE_TOLERANCE = 6
-DEPTH_CHANGE_TOLERANCE = 2
+# Bright ground this many times brighter or darker is in other units. Cloud over forest is not.
+UNITS_APART = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,8 @@ class Imagery:
         mean: Each band's mean.
         std: Each band's standard deviation.
         pixel_size: In ground metres, if known.
+        as_stored: Whether the scenes were read as format version 1 read them: without their
+            declared scales, offsets and colours, and with pixels that kept their shape.
     """
 
     bands: list[int]
@@ -39,9 +39,11 @@ class Imagery:
     mean: list[float]
     std: list[float]
     pixel_size: float | None
+    as_stored: bool = False
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Imagery":
+        content = {"as_stored": True, **content}  # format version 1 lacks the key
         return cls(**{field.name: content[field.name] for field in fields(cls)})
 
     @property
@@ -49,28 +51,20 @@ class Imagery:
         """One standard deviation for all bands: the unit in which offsets are stated."""
         return float(np.mean(self.std))
 
-    def scale_of(self, value_range: ArrayLike) -> float:
-        """How many times larger than in training the values in some (bands, 2) range are."""
-        theirs, ours = (np.abs(ends).max(1).mean() for ends in (value_range, self.value_range))
-        return float(theirs / ours) if ours else 1.0
-
-    def fits_range(self, value_range: ArrayLike, dtype: str | None) -> bool:
-        """Whether values could be in this imagery's units. Rescaled ones have no `dtype`."""
-        changes_depth = dtype is not None and (dtype == "uint8") != (self.dtype == "uint8")
-        tolerance = DEPTH_CHANGE_TOLERANCE if changes_depth else RANGE_TOLERANCE
-        return 1 / tolerance < self.scale_of(value_range) < tolerance
-
     def difference_from(self, other: "Imagery") -> str | None:
         """Why a model of this imagery cannot read the other, if it cannot."""
         if len(self.bands) != len(other.bands):
             return f"{len(self.bands)} band(s) against {len(other.bands)}"
-        ours, theirs = ([plain_band_name(n or "") for n in x.band_names] for x in (self, other))
-        if ours != theirs and sorted(ours) == sorted(theirs):
+        order = match_bands(self.band_names, other.band_names)
+        if order and order != sorted(order):
             return f"bands {self.band_names} against {other.band_names}"
         sizes = sorted(size for size in (self.pixel_size, other.pixel_size) if size)
         if len(sizes) == 2 and sizes[1] > PIXEL_SIZE_TOLERANCE * sizes[0]:
             return f"pixels of {self.pixel_size:.3g} m against {other.pixel_size:.3g} m"
-        if not self.fits_range(other.value_range, other.dtype):
+        ours, theirs = (np.abs(x.value_range).max(1).mean() for x in (self, other))
+        # An 8-bit picture is stretched, and so has no units in common with anything else.
+        tolerance = 2 if (self.dtype == "uint8") != (other.dtype == "uint8") else UNITS_APART
+        if ours and not 1 / tolerance < theirs / ours < tolerance:
             ranges = (describe_range(imagery.value_range) for imagery in (self, other))
             return "values {} against {}".format(*ranges)
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.io.masks import COLOUR, MISSING, MaskSurvey, code_name, colour_code
+from mmseg_mining.io.masks import COLOUR, MISSING, NOT_A_NUMBER, MaskSurvey, code_name, colour_code
 
 # Values from here up are brightness levels, not class numbers.
 FIRST_LEVEL = 64
@@ -33,7 +33,7 @@ def parse_value_map(text: str) -> dict[int | str, int]:
     """Read '0=0,255=1', '#6EC1E4=1,*=0' or '9=ignore'."""
     value_map: dict[int | str, int] = {}
     for pair in text.split(","):
-        match = re.fullmatch(r"\s*(-?\d+|#[0-9a-f]{6}|\*)\s*=\s*(\d+|ignore)\s*", pair.lower())
+        match = re.fullmatch(r"\s*(-?\d+|#[0-9a-f]{6}|\*|nan)\s*=\s*(\d+|ignore)\s*", pair.lower())
         if not match or (match[2] != "ignore" and int(match[2]) > IGNORE):
             raise InputError(
                 "--value-map",
@@ -44,6 +44,8 @@ def parse_value_map(text: str) -> dict[int | str, int]:
         key: int | str = match[1]
         if match[1].startswith("#"):
             key = int(colour_code(*np.frombuffer(bytes.fromhex(match[1][1:]), np.uint8)))
+        elif match[1] == "nan":
+            key = NOT_A_NUMBER
         elif match[1] != ANY_OTHER:
             key = int(match[1])
         value_map[key] = IGNORE if match[2] == "ignore" else int(match[2])
@@ -54,12 +56,12 @@ def decide_legends(surveys: Sequence[MaskSurvey], value_map: ValueMap | None) ->
     """A legend for each mask, judged from all of them. Where that is ambiguous, it stops."""
     meanings = _meanings(surveys, value_map or {})
     counts = [_tally(s.counts, meaning) for s, meaning in zip(surveys, meanings, strict=True)]
-    fills = {survey.nodata for survey in surveys}
+    fills = {NOT_A_NUMBER, *(survey.nodata for survey in surveys)}
     rule = value_map or _infer(surveys, counts, fills)
 
     legends, unknown = [], []
     for survey, meaning, count in zip(surveys, meanings, counts, strict=True):
-        fill = {survey.nodata: IGNORE} if value_map else {}
+        fill = dict.fromkeys((survey.nodata, NOT_A_NUMBER), IGNORE) if value_map else {}
         classes = {key: rule.get(key, fill.get(key, rule.get(ANY_OTHER, -1))) for key in count}
         unknown += [
             f"{survey.path}: {code_name(key)} ({count[key]:,} pixels)"
@@ -158,18 +160,19 @@ def _infer(
 ) -> ValueMap:
     values = {value for count in counts for value in count}
     ignored = {value for value in values if value in fills}
-    # Rasterising tools declare the background of a binary mask to be nodata.
-    if len(values - ignored - {0}) == 1:
-        ignored.discard(0)
     marks = values - ignored - {0}
-    rule: dict[int | str, int] = {0: 0, **dict.fromkeys(ignored, IGNORE)}
-    if len(marks) == 1 and max(marks) >= FIRST_LEVEL:
-        return {**rule, max(marks): 1}
-
     # Beside class numbers, 255 is mmseg's "ignore", unless some mask is just black and white.
-    if 255 in marks and not any(255 in count and set(count) <= {0, 255} for count in counts):
-        marks.remove(255)
-        rule[255] = IGNORE
+    if len(marks) > 1 and not any(255 in count and set(count) <= {0, 255} for count in counts):
+        ignored |= marks & {255}
+        marks -= {255}
+    rule: dict[int | str, int] = {0: 0, **dict.fromkeys(ignored, IGNORE)}
+    if len(marks) == 1:
+        # Rasterising tools save the background of a binary mask as nodata.
+        rule |= {0: 0} if 0 in values or len(ignored) > 1 else dict.fromkeys(ignored, 0)
+        if marks == {255}:
+            _check_not_collar([s for s, count in zip(surveys, counts, strict=True) if 255 in count])
+        if max(marks) >= FIRST_LEVEL:
+            return {**rule, max(marks): 1}
     if marks and all(0 < mark < FIRST_LEVEL for mark in marks):
         return {**rule, **{mark: mark for mark in marks}}
 
@@ -184,3 +187,13 @@ def _infer(
         "Say what each means with --value-map, such as 0=0,255=1 or 0=0,1=1,255=ignore "
         "or '#6EC1E4=1,*=0'.",
     )
+
+
+def _check_not_collar(surveys: Sequence[MaskSurvey]) -> None:
+    if all(survey.white_is_collar for survey in surveys):
+        raise InputError(
+            surveys[0].path,
+            "holds 255 only around its edge: that may be a collar with no data, or a mine.",
+            "For a collar, give the map --nodata 255, or the value map 0=0,255=ignore. "
+            "For a mine, add --value-map 0=0,255=1.",
+        )

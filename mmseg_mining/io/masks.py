@@ -12,14 +12,18 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
+from scipy import ndimage
+from skimage.morphology import convex_hull_image
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import Grid, blocks
-from mmseg_mining.io.rasters import grid_of, open_raster, reading
+from mmseg_mining.io.fill import FLAT_AREA
+from mmseg_mining.io.rasters import check_upright, grid_of, open_raster, reading
 
 # Codes from COLOUR up are COLOUR + 0xRRGGBB. A grey is its level.
 COLOUR = 1 << 32
 MISSING = -COLOUR
+NOT_A_NUMBER = MISSING + 1
 # How far apart JPEG leaves the channels of a grey.
 GREY_TOLERANCE = 8
 
@@ -31,6 +35,8 @@ def colour_code(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndar
 
 
 def code_name(code: int) -> str:
+    if code == NOT_A_NUMBER:
+        return "nan"
     return f"#{code - COLOUR:06X}" if code >= COLOUR else str(code)
 
 
@@ -41,6 +47,7 @@ class MaskSurvey:
     Attributes:
         counts: Pixels of each code.
         palette: For a paletted mask, the colour code of each value that it uses.
+        white_is_collar: Whether it holds just 0 and 255, and the 255 lies as a collar would.
     """
 
     path: Path
@@ -49,6 +56,7 @@ class MaskSurvey:
     nodata: float | None
     is_lossy: bool
     is_placed: bool
+    white_is_collar: bool = False
 
 
 class Mask:
@@ -56,14 +64,16 @@ class Mask:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._raster = open_raster(path)
-        self.grid = grid_of(self._raster)
+        self.raster = open_raster(path)
+        self.grid = grid_of(self.raster)
+        if self.grid.transform.is_identity:
+            check_upright(path)
 
     def __enter__(self) -> "Mask":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._raster.close()
+        self.raster.close()
 
     def survey(self) -> MaskSurvey:
         counts: Counter[int] = Counter()
@@ -72,13 +82,25 @@ class Mask:
             counts.update(dict(zip(codes.tolist(), pixels.tolist(), strict=True)))
         del counts[MISSING]
         palette = None
-        if self._raster.colorinterp[0] == ColorInterp.palette:
-            colours = self._raster.colormap(1)
+        if self.raster.colorinterp[0] == ColorInterp.palette:
+            colours = self.raster.colormap(1)
             palette = {value: int(colour_code(*colours[value][:3])) for value in counts}
-        is_lossy = "JPEG" in (self._raster.driver, self._raster.profile.get("compress", "").upper())
+        is_lossy = "JPEG" in (self.raster.driver, self.raster.profile.get("compress", "").upper())
+        is_placed = bool(self.grid.crs)
+        is_collar = is_placed and set(counts) - {0} == {255} and self._white_is_collar()
         return MaskSurvey(
-            self.path, counts, palette, self._raster.nodata, is_lossy, bool(self.grid.crs)
+            self.path, counts, palette, self.raster.nodata, is_lossy, is_placed, is_collar
         )
+
+    def _white_is_collar(self) -> bool:
+        """The ground inside a collar is convex. A mine at the edge of a map bites into it."""
+        small = self.grid.thinned(512**2)
+        with reading(self.path):
+            is_white = self._codes(*self._read_stretched(small, small.whole)) == 255
+        if is_white.all() or is_white.sum() < FLAT_AREA:
+            return bool(is_white.all())
+        inside = ndimage.binary_erosion(convex_hull_image(~is_white), border_value=1)
+        return bool((is_white & inside).sum() < 0.01 * is_white.sum())
 
     def read(self, grid: Grid, window: Window) -> np.ndarray:
         """Codes for a window of `grid`.
@@ -97,16 +119,16 @@ class Mask:
         x, y = self.grid.width / grid.width, self.grid.height / grid.height
         own = Window(window.col_off * x, window.row_off * y, window.width * x, window.height * y)
         shape = (window.height, window.width)
-        bands = self._raster.read(window=own, out_shape=(self._raster.count, *shape))
-        if self._raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            return bands, self._raster.read_masks(1, window=own, out_shape=shape) > 0
+        bands = self.raster.read(window=own, out_shape=(self.raster.count, *shape))
+        if self.raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            return bands, self.raster.read_masks(1, window=own, out_shape=shape) > 0
         return bands, np.ones(shape, bool)
 
     def _read_warped(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        has_alpha = ColorInterp.alpha in self._raster.colorinterp
+        has_alpha = ColorInterp.alpha in self.raster.colorinterp
         # The nodata value passes through as a value: the legend decides what it means.
         with WarpedVRT(
-            self._raster,
+            self.raster,
             crs=grid.crs,
             transform=grid.transform,
             height=grid.height,
@@ -118,10 +140,10 @@ class Mask:
             add_alpha=not has_alpha,
         ) as warped:
             bands = warped.read()
-        return bands[: self._raster.count], bands[-1] > 0
+        return bands[: self.raster.count], bands[-1] > 0
 
     def _codes(self, bands: np.ndarray, present: np.ndarray) -> np.ndarray:
-        if self._raster.colorinterp[-1] == ColorInterp.alpha:
+        if self.raster.colorinterp[-1] == ColorInterp.alpha:
             # Paint programs leave the background transparent; a GIS, the ground it did not map.
             bands, opaque = bands[:-1], bands[-1] > 127
             bands = bands * opaque
@@ -130,12 +152,14 @@ class Mask:
             return np.where(present, colour_code(*bands), MISSING)
         if len(bands) == 1 and bands.dtype == np.uint8:
             return np.where(present, bands[0], np.int64(MISSING))
-        present = present & (np.abs(bands[0].astype(np.float64)) < COLOUR)  # NaN fails this too
-        values = np.where(present, bands[0], 0)
+        is_number = np.abs(bands[0].astype(np.float64)) < COLOUR - 1  # a huge fill is none either
+        values = np.where(present & is_number, bands[0], 0)
         if len(bands) != 1 or (values != values.round()).any():
             raise InputError(
                 self.path,
                 f"has {len(bands)} bands." if len(bands) != 1 else "holds fractional values.",
                 "A mask is one band of whole class numbers, or an 8-bit RGB picture.",
             )
-        return np.where(present, values.astype(np.int64), MISSING)
+        return np.where(
+            present, np.where(is_number, values.astype(np.int64), NOT_A_NUMBER), MISSING
+        )

@@ -14,10 +14,11 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.imagery import Imagery, SecondModality
+from mmseg_mining.io.radiometry import Jitter
 from mmseg_mining.io.versions import require_version
 from mmseg_mining.limits import require_class_count, require_window_size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
 
 
@@ -29,7 +30,8 @@ class ModelCard:
         config: mmseg's description of the network.
         aux: The second modality, if the network takes one.
         window: Side, in pixels, of the windows that the network was validated on.
-        training: For the record: the config's name, steps, seed and package version.
+        training: For the record: the config's name, steps, seed and package version, and the
+            `jitter` that the network was trained to bear.
     """
 
     config: dict[str, Any]
@@ -63,6 +65,13 @@ class ModelCard:
             )
         except (KeyError, TypeError, ValueError) as error:
             raise _unreadable(path, error) from error
+
+    @property
+    def jitter(self) -> Jitter:
+        """A model that records none bears none, and nor does a teacher in its further bands."""
+        if self.aux and self.aux.in_image:
+            return Jitter()
+        return Jitter(**self.training.get("jitter", {}))
 
     def metadata(self) -> dict[str, str]:
         content = asdict(self)

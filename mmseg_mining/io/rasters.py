@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from PIL import ExifTags, Image
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
-from mmseg_mining.errors import InputError
+from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.limits import require_raster_size
@@ -20,10 +21,16 @@ from mmseg_mining.limits import require_raster_size
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
 
 
-def files_of(path: Path) -> list[Path]:
-    """All that a raster is read from: its side files too, and the members of a mosaic."""
-    with open_raster(path) as raster:
-        return [Path(name) for name in raster.files if not name.endswith((".aux.xml", ".ovr"))]
+def files_of(raster: DatasetReader) -> list[Path]:
+    """The files that hold a raster's pixels, with the members of mosaics and of theirs.
+
+    A GIS writes statistics and overviews beside a file that it merely shows, so those are not.
+    """
+    paths = [Path(name) for name in raster.files if not name.endswith((".aux.xml", ".ovr"))]
+    for path in [path for path in paths[1:] if path.suffix.lower() == ".vrt"]:
+        with open_raster(path) as member:
+            paths += files_of(member)[1:]
+    return paths
 
 
 def is_raster(path: Path) -> bool:
@@ -56,7 +63,7 @@ def find_rasters(paths: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: object) -> Iterator[None]:
     """Name the file in any error that GDAL raises inside the block."""
     try:
         with warnings.catch_warnings():
@@ -75,13 +82,60 @@ def bounded_cache() -> rasterio.Env:
     return rasterio.Env(GDAL_CACHEMAX=128 * 2**20)
 
 
-def open_raster(path: Path) -> DatasetReader:
-    if os.fsencode(path) != str(path).encode(errors="replace"):
-        raise InputError(path, "has a name that is not in UTF-8, which GDAL needs.", "Rename it.")
-    with reading(path):
-        raster = rasterio.open(path)
-    require_raster_size(path, raster.height, raster.width, raster.count)
+def open_raster(address: PathLike, subject: object = None) -> DatasetReader:
+    """Open what GDAL can read rightly as real numbers. Errors name `subject`, if it is given."""
+    subject = subject or address
+    if os.fsencode(address) != str(address).encode(errors="replace"):
+        raise InputError(
+            subject, "has a name that is not in UTF-8, which GDAL needs.", "Rename it."
+        )
+    with reading(subject):
+        raster = rasterio.open(address)
+    require_raster_size(subject, raster.height, raster.width, raster.count)
+    if not raster.count:
+        # rasterio's own list loses the quotes that a path with a colon needs.
+        parts = [name for key, name in raster.tags(ns="SUBDATASETS").items() if "_NAME" in key]
+        raise InputError(
+            subject,
+            f"holds several rasters:{bullet_list(parts)}" if parts else "has no bands.",
+            "Give one of these in its place, in single quotes, or stack them with gdalbuildvrt.",
+        )
+    if any(dtype.startswith("complex") for dtype in raster.dtypes):
+        raise InputError(subject, "holds complex values.", "Export their amplitude, and give that.")
+    if raster.driver == "ENVI":
+        _check_envi_size(raster, subject)
     return raster
+
+
+def _check_envi_size(raster: DatasetReader, subject: object) -> None:
+    """GDAL reads what is missing from an ENVI file as zeros."""
+    header, path = raster.tags(ns="ENVI"), Path(raster.files[0])
+    needed = raster.count * raster.height * raster.width * np.dtype(raster.dtypes[0]).itemsize
+    needed += int(header.get("header_offset", 0))
+    if header.get("file_compression") != "1" and path.is_file() and path.stat().st_size < needed:
+        raise InputError(
+            subject,
+            f"is truncated: it has {path.stat().st_size:,} of the {needed:,} bytes in its header.",
+            "Copy or download it again.",
+        )
+
+
+def check_upright(path: Path) -> None:
+    """Stop at a photograph whose tag tells viewers to turn it. Some labelling tools do."""
+    try:
+        with Image.open(path) as picture:
+            # Pillow would decode a whole PNG to look for a tag after its pixels.
+            has_exif = picture.format != "PNG" or "exif" in picture.info
+            orientation = picture.getexif().get(ExifTags.Base.Orientation) if has_exif else None
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return  # no photograph
+    if orientation in range(2, 9):
+        raise InputError(
+            path,
+            "has an EXIF orientation, so some programs show it turned and others as it is stored.",
+            "If it was labelled turned, save it so ('mogrify -auto-orient'). If it was labelled "
+            "as stored, remove the tag ('exiftool -Orientation=').",
+        )
 
 
 def grid_of(raster: DatasetReader) -> Grid:
@@ -91,7 +145,7 @@ def grid_of(raster: DatasetReader) -> Grid:
     return Grid(raster.height, raster.width, raster.transform, crs if is_placed else None)
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(path: PathLike) -> Grid:
     with open_raster(path) as raster:
         return grid_of(raster)
 

@@ -5,16 +5,24 @@ that may be replaced.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import read_json, scratch_folder, write_json
+from mmseg_mining.files import (
+    PathLike,
+    check_not_input,
+    claim,
+    read_json,
+    scratch_folder,
+    write_json,
+)
+from mmseg_mining.io.geopackage import copy_other_layers, has_unsaved_edits
 from mmseg_mining.io.versions import require_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY = "summary.json"
 CLASSES = "classes.tif"
 PROBABILITY = "probability.tif"
@@ -23,8 +31,13 @@ PERMITS = "permits.csv"
 ROADS = "roads.gpkg"
 SCENES = "scenes.csv"
 REPORT = "report.html"
-MEASURED_FILES = (POLYGONS, PERMITS, SCENES, REPORT)
-ALL_FILES = (CLASSES, PROBABILITY, ROADS, *MEASURED_FILES)
+ALL_FILES = (CLASSES, PROBABILITY, ROADS, POLYGONS, PERMITS, SCENES, REPORT)
+LAYERS = {
+    POLYGONS: ("polygons", "observed", "map_extent", "outside_permits", "permit_outlines"),
+    ROADS: ("roads", "nodes"),
+}
+# GDAL's cached statistics and SQLite's journal would describe a file that was replaced.
+SIDE_FILES = (".aux.xml", ".ovr", "-wal", "-shm")
 
 
 def read_summary(folder: Path, listing: str = SUMMARY) -> dict[str, Any]:
@@ -37,10 +50,9 @@ def read_summary(folder: Path, listing: str = SUMMARY) -> dict[str, Any]:
     return content
 
 
-def summary_beside(path: Path) -> dict[str, Any]:
-    """The summary of the result that a file is part of, if it is."""
-    summary = read_summary(path.parent)
-    return summary if path.name in summary.get("files", {}) else {}
+def is_part_of_result(path: Path) -> bool:
+    is_ours = path.name in ALL_FILES or path.name.startswith("classes_")
+    return is_ours and path.name in read_summary(path.parent).get("files", {})
 
 
 def file_hash(path: Path) -> str:
@@ -51,31 +63,50 @@ def file_hash(path: Path) -> str:
     return digest.hexdigest()
 
 
+def is_edited(folder: Path, name: str, summary: Mapping[str, Any]) -> bool:
+    """Whether a file is not as the result wrote it."""
+    path = folder / name
+    return file_hash(path) != summary.get("files", {}).get(name) or has_unsaved_edits(path)
+
+
 @contextmanager
 def new_result(
     folder: Path,
     names: Iterable[str],
     overwrite: bool,
-    inputs: Iterable[Path] = (),
+    inputs: Iterable[PathLike | None] = (),
     listing: str = SUMMARY,
+    keep: Collection[str] = (),
 ) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield a hidden folder for the files and a summary to fill, and publish both at the end.
 
+    What an earlier result in the folder listed is removed. Other files and layers are left alone.
+
     Args:
-        folder: Where the result goes. Its other files are left alone.
-        names: The files that the new result replaces or, if it lacks them, removes.
-        overwrite: Whether files that were edited, or are someone else's, may go too.
+        folder: Where the result goes.
+        names: The files that will be written.
+        overwrite: Whether files that were edited, or are someone else's, may be replaced.
         inputs: Files that must never go.
         listing: The name of the summary.
+        keep: Files of the earlier result that are part of this one too.
     """
-    names, earlier = list(names), read_summary(folder, listing)
-    _require_replaceable(folder, names + [listing] * (not earlier), earlier, overwrite, inputs)
-    summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
-    with scratch_folder(folder) as stage:
+    if folder.is_file():
+        raise InputError(folder, "is a file.", "Give --out a folder.")
+    with claim(folder), scratch_folder(folder) as stage:
+        names, earlier = list(names), read_summary(folder, listing)
+        if CLASSES in earlier.get("files", {}) and CLASSES not in (*names, *keep):
+            raise InputError(folder, "holds the result of another map.", "Give another --out.")
+        kept = {k: x for k, x in earlier.get("files", {}).items() if k in keep and k not in names}
+        replaced = [*names, *(name for name in _listed(earlier) if name not in (*names, *kept))]
+        guarded = replaced if earlier else [*replaced, listing]
+        _check_replaceable(folder, guarded, earlier, overwrite, inputs)
+        for name in LAYERS.keys() & set(replaced):
+            copy_other_layers(folder / name, stage / name, LAYERS[name])
+
+        summary: dict[str, Any] = {"format_version": FORMAT_VERSION}
         yield stage, summary
-        kept = {name: own for name, own in earlier.get("files", {}).items() if name not in names}
-        made = {path.name: file_hash(path) for path in sorted(stage.iterdir())}
-        summary["files"] = kept | made
+        summary["files"] = kept | {name: file_hash(stage / name) for name in sorted(names)}
+        made = [path.name for path in stage.iterdir()]
         write_json(stage / listing, summary)
         if not folder.exists():
             stage.rename(folder)
@@ -84,43 +115,55 @@ def new_result(
         unfinished: dict[str, Any] = {
             key: earlier[key] for key in ("subject", "origin") if key in earlier
         }
-        unfinished.update(format_version=FORMAT_VERSION, files=kept, unfinished=names)
+        unfinished.update(format_version=FORMAT_VERSION, files=kept, unfinished=replaced)
         write_json(folder / listing, unfinished)
-        for name in names:
-            # GDAL's cached statistics and SQLite's journal would describe the old file.
-            for suffix in ("", ".aux.xml", ".ovr", "-wal", "-shm"):
-                (folder / f"{name}{suffix}").unlink(missing_ok=True)
+        for name in replaced:
+            # A GeoPackage may hold the user's layers, so its new copy takes its place in one step.
+            if name in LAYERS and name in made:
+                replace_file(stage / name, folder / name)
+                made.remove(name)
+            else:
+                remove_file(folder / name)
         for name in (*made, listing):
             (stage / name).replace(folder / name)
 
 
-def _require_replaceable(
+def remove_result(folder: Path, overwrite: bool, inputs: Iterable[PathLike | None]) -> None:
+    with new_result(folder, [], overwrite, inputs):
+        pass
+    (folder / SUMMARY).unlink()
+
+
+def replace_file(new: Path, old: Path) -> None:
+    new.replace(old)
+    for suffix in SIDE_FILES:
+        old.with_name(f"{old.name}{suffix}").unlink(missing_ok=True)
+
+
+def remove_file(path: Path) -> None:
+    for suffix in ("", *SIDE_FILES):
+        path.with_name(f"{path.name}{suffix}").unlink(missing_ok=True)
+
+
+def _listed(summary: Mapping[str, Any]) -> list[str]:
+    """A summary may come from anyone, so only plain names in its own folder count."""
+    names = [*summary.get("files", {}), *summary.get("unfinished", ())]
+    return [name for name in names if Path(name).name == name != ".."]
+
+
+def _check_replaceable(
     folder: Path,
     names: list[str],
     earlier: Mapping[str, Any],
     overwrite: bool,
-    inputs: Iterable[Path],
+    inputs: Iterable[PathLike | None],
 ) -> None:
-    if folder.is_file():
-        raise InputError(folder, "is a file.", "Give --out a folder.")
-    protected = {path.resolve() for path in inputs}
-    if (
-        CLASSES in earlier.get("files", {})
-        and CLASSES not in names
-        and (folder / CLASSES).resolve() not in protected
-    ):
-        raise InputError(folder, "holds the result of another map.", "Give another --out.")
-    for path in (folder / name for name in names):
-        if path.resolve() in protected:
-            raise InputError(path, "is an input, and would be replaced.", "Give another --out.")
-        if overwrite or not path.exists() or path.name in earlier.get("unfinished", ()):
-            continue
-        journal = path.with_name(f"{path.name}-wal")  # edits that a GIS has yet to merge in
-        if file_hash(path) != earlier.get("files", {}).get(path.name) or (
-            journal.exists() and journal.stat().st_size
-        ):
+    check_not_input([folder / name for name in names], inputs)
+    for name in () if overwrite else names:
+        is_whole = (folder / name).exists() and name not in earlier.get("unfinished", ())
+        if is_whole and is_edited(folder, name, earlier):
             raise InputError(
-                path,
+                folder / name,
                 "was edited since it was written, or is not part of an earlier result.",
                 "Give another --out, or replace it with --overwrite.",
             )

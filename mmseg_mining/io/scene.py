@@ -1,152 +1,393 @@
-"""The one way in for imagery: chosen bands, as float32, with NaN wherever there is no data."""
+"""The one way in for imagery: chosen bands, in their true units, with NaN for nodata."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyproj
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
-from mmseg_mining.geo.grid import Grid
+from mmseg_mining.files import PathLike, fingerprint
+from mmseg_mining.geo.grid import Grid, blocks, grown, within
 from mmseg_mining.geo.resampling import resample
-from mmseg_mining.io.rasters import grid_of, open_raster, reading
-from mmseg_mining.limits import require_raster_size
+from mmseg_mining.io import fill
+from mmseg_mining.io.bands import colours_of, sensor_names
+from mmseg_mining.io.clouds import CloudMask, HiddenPixels
+from mmseg_mining.io.dates import date_of
+from mmseg_mining.io.rasters import check_upright, files_of, grid_of, open_raster, reading
+from mmseg_mining.io.scene_files import SceneFiles, find_scenes
+from mmseg_mining.limits import COARSEST_PIXELS, require_raster_size
 
-COLLAR_VALUES = (0, -9999, -32768)
-COLLAR_RUN = 16
 SOURCE_BANDS_TAG = "SOURCE_BANDS"
+PREVIEW_PIXELS = 1400**2
+SMALLEST_SAMPLE = 1000  # pixels
+COLOUR_NAMES = {ColorInterp.red: "red", ColorInterp.green: "green", ColorInterp.blue: "blue"}
 
 
-class Scene:
-    """An open image. Use it in a `with` block.
-
-    Args:
-        path: Any raster that GDAL reads.
-        bands: Band numbers from 1, in the order wanted. By default all but an alpha band.
-        nodata: The fill value, if the file does not declare it.
-        pixel_size: Ground metres to resample to, if the file's pixels differ much from it.
-        find_collar: Whether a fill value that reaches a corner counts as nodata undeclared.
-        use_alpha: Whether a band that is tagged as alpha masks the others.
+class Header:
+    """What a scene's files say of it, read once. The views of a scene share it, and its handle.
 
     Attributes:
-        native_grid: The file's own grid.
-        grid: The grid that `read` uses: the same, unless the scene is resampled.
+        descriptions: The bands' descriptions, as the file has them.
+        names: Those, or else the colours that the file declares.
+        alpha: The number of the band that masks the others, if one does.
+        tagged_alpha: The numbers of all the bands that are tagged as alpha.
+        placement: The control points or RPCs of a scene that has no transform.
     """
 
-    def __init__(
-        self,
-        path: PathLike,
-        bands: Sequence[int] | None = None,
-        nodata: float | None = None,
-        pixel_size: float | None = None,
-        find_collar: bool = True,
-        use_alpha: bool = True,
-    ) -> None:
-        self.path = Path(path)
-        self._raster = raster = open_raster(self.path)
+    def __init__(self, files: SceneFiles) -> None:
+        self.files = files
+        self._dataset: DatasetReader | None = None
+        raster = self.dataset
+        self.grid, self.dtypes = grid_of(raster), raster.dtypes
+        self.scales, self.offsets, self.nodata = raster.scales, raster.offsets, raster.nodatavals
+        self.mask_flags, self.tags = raster.mask_flag_enums, raster.tags()
+        self.parts = [*files.layers, *files_of(raster)]
+        self.descriptions: list[str | None] = list(raster.descriptions)
+        self.names = sensor_names(self.descriptions, files.path.name)
+        # GDAL tags any three 8-bit bands as RGB, so a description that says otherwise wins.
+        if not any(colours_of(self.names)):
+            declared = map(COLOUR_NAMES.get, raster.colorinterp)
+            self.names = [colour or name for colour, name in zip(declared, self.names, strict=True)]
         kinds = dict(zip(raster.indexes, raster.colorinterp, strict=True))
-        self.data_bands = [band for band, kind in kinds.items() if kind != ColorInterp.alpha]
-        self.bands = list(bands or self.data_bands)
-        if not self.bands or not set(self.bands) <= set(kinds):
-            raise InputError(
-                path,
-                f"has {raster.count} band(s), so bands {self.bands} cannot be read.",
-                f"Give --bands numbers from 1 to {raster.count}.",
-            )
-        self.names: dict[int, str | None] = dict(zip(kinds, raster.descriptions, strict=True))
-        self.dtype: str = np.result_type(*(raster.dtypes[band - 1] for band in self.bands)).name
-        self.native_grid = grid_of(raster)
-        self.grid = self.native_grid.at_pixel_size(pixel_size)
-        require_raster_size(f"{path}, once resampled", *self.grid.shape)
+        self.tagged_alpha = [band for band, kind in kinds.items() if kind == ColorInterp.alpha]
+        self.alpha = next(filter(self._is_mask, self.tagged_alpha), None)
+        self.date = date_of(self.tags | raster.tags(ns="IMAGERY"), [files.path.stem])
+        self.placement: dict[str, Any] = {"rpcs": raster.rpcs} if raster.rpcs else {}
+        if self.grid.transform.is_identity and raster.gcps[0]:
+            self.placement["gcps"] = raster.gcps
 
-        # An alpha band that was asked for is data: near infrared is often tagged so by mistake.
-        self._alpha = [
-            band for band in kinds if band not in (*self.data_bands, *self.bands)
-        ] * use_alpha
-        self._has_mask_band = raster.mask_flag_enums[self.bands[0] - 1] == [MaskFlags.per_dataset]
-        self.nodata = raster.nodatavals[self.bands[0] - 1] if nodata is None else nodata
-        if find_collar and self.nodata is None and not (self._alpha or self._has_mask_band):
-            self.nodata = self._collar_value()
+    @property
+    def dataset(self) -> DatasetReader:
+        if self._dataset is None:
+            self._dataset = open_raster(self.files.address, self.files)
+        return self._dataset
+
+    def close(self) -> None:
+        if self._dataset is not None:
+            self._dataset.close()
+            self._dataset = None
+
+    def _is_mask(self, band: int) -> bool:
+        """Near infrared is often tagged as alpha. A real one is mostly clear or opaque."""
+        with reading(self.files):
+            values = self.dataset.read(band, out_shape=self.grid.thinned(256**2).shape)
+        return (values == values.max()).sum() >= np.count_nonzero(values) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Imagery of some ground on one date. `Scene.open` makes one, and `replace` another view.
+
+    A `with` block closes its files at the end, and the next read opens them again, so that a
+    batch of thousands holds none open.
+
+    Attributes:
+        bands: Band numbers from 1, in the order wanted.
+        conversion: A scale and an offset for the stored values, in place of those declared.
+        unit: A factor that comes after either.
+        nodata: A fill value that the files do not declare. NaN says that there is none.
+        fill_values: The values of which a flat area is fill. Heights have fewer.
+        use_alpha: Whether an alpha band masks the others.
+        clouds: The masks of ground that is hidden.
+        pixel_size: Ground metres to resample to, if the scene's own pixels differ much from it.
+        square_pixels: Whether that goes for each axis, or for the pixels' area alone.
+    """
+
+    header: Header
+    bands: Sequence[int]
+    conversion: tuple[float, float] | None = None
+    unit: float = 1
+    nodata: float | None = None
+    fill_values: Sequence[int] = fill.IMAGE_FILL
+    use_alpha: bool = True
+    clouds: Sequence[CloudMask] = ()
+    pixel_size: float | None = None
+    square_pixels: bool = True
+
+    @classmethod
+    def open(
+        cls, source: SceneFiles | PathLike, bands: Sequence[int] | None = None, **view: Any
+    ) -> "Scene":
+        """By default all bands but a mask, with the clouds that the scene's own files mark."""
+        files = source if isinstance(source, SceneFiles) else SceneFiles.at(source)
+        header = Header(files)
+        if header.grid.transform.is_identity and not header.placement:
+            check_upright(files.path)
+        if files.cloud_band:
+            view.setdefault("clouds", [CloudMask(files.cloud_band)])
+        numbers = range(1, len(header.dtypes) + 1)
+        return cls(header, bands or [n for n in numbers if n != header.alpha], **view)
+
+    def __post_init__(self) -> None:
+        count = len(self.header.dtypes)
+        if not self.bands or not all(1 <= band <= count for band in self.bands):
+            raise InputError(
+                self,
+                f"has {count} band(s), so bands {list(self.bands)} cannot be read.",
+                f"Give --bands numbers from 1 to {count}.",
+            )
+        require_raster_size(f"{self}, once resampled", *self.grid.shape)
+
+    def __str__(self) -> str:
+        return str(self.header.files)
 
     def __enter__(self) -> "Scene":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._raster.close()
+        self.header.close()
+        for cached in ("_stored_preview", "_hidden"):
+            self.__dict__.pop(cached, None)
+
+    @property
+    def path(self) -> Path:
+        return self.header.files.path
+
+    @property
+    def native_grid(self) -> Grid:
+        return self.header.grid
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The grid that `read` uses: the native one, unless the scene is resampled."""
+        return self.native_grid.at_pixel_size(self.pixel_size, self.square_pixels)
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it is known where the pixels lie, if only on a plan with no CRS."""
+        return not self.native_grid.transform.is_identity
+
+    @property
+    def band_count(self) -> int:
+        """How many bands the files have, a mask aside."""
+        return len(self.header.dtypes) - (self.header.alpha is not None)
 
     @property
     def band_names(self) -> list[str | None]:
-        return [self.names[band] for band in self.bands]
+        return self._of_bands(self.header.names)
 
     @property
-    def control_points(self) -> tuple[list, Any]:
-        return self._raster.gcps
+    def scales_and_offsets(self) -> np.ndarray:
+        """(2, bands): a value is the stored one times the first, plus the second."""
+        if self.conversion:
+            return self.unit * np.transpose([self.conversion] * len(self.bands))
+        declared = self.header.scales, self.header.offsets
+        return self.unit * np.array([self._of_bands(values) for values in declared])
 
     @property
-    def source_bands(self) -> list[int]:
-        """For a dataset's tile, the bands that were taken from its scene. Otherwise empty."""
-        return [int(n) for n in re.findall(r"\d+", self._raster.tags().get(SOURCE_BANDS_TAG, ""))]
+    def is_converted(self) -> bool:
+        return bool((self.scales_and_offsets != [[1], [0]]).any())
 
-    def bands_named(self, names: Sequence[str | None]) -> list[int] | None:
-        """The numbers of the bands with these descriptions, if the scene has them all."""
-        numbers = {plain_band_name(name): band for band, name in self.names.items() if name}
-        found = [numbers.get(plain_band_name(name), 0) if name else 0 for name in names]
-        return found if all(found) and len(set(found)) == len(found) else None
+    @property
+    def stored_dtype(self) -> str:
+        return np.result_type(*self._of_bands(self.header.dtypes)).name
+
+    @property
+    def dtype(self) -> str:
+        """The type that holds the values."""
+        return "float32" if self.is_converted else self.stored_dtype
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes with the files, and with whatever side files declare of them."""
+        header = self.header
+        declared = [header.grid, header.nodata, header.scales, header.offsets, header.names]
+        return fingerprint(header.parts, [*declared, header.mask_flags, header.date])
+
+    def describe(self) -> dict[str, Any]:
+        """What a result records of the scene."""
+        files, grid = self.header.files, self.native_grid
+        scales, offsets = self.scales_and_offsets.tolist()
+        return {
+            "path": files.location,
+            **({"files": [str(path.resolve()) for path in files.layers]} if files.layers else {}),
+            "date": self.header.date,
+            "bands": list(self.bands),
+            **({"scales": scales, "offsets": offsets} if self.is_converted else {}),
+            "nodata": None if self.nodata is None or np.isnan(self.nodata) else self.nodata,
+            "size": [grid.width, grid.height],
+            "crs": grid.crs and pyproj.CRS(grid.crs).name,
+            "pixel_size": grid.pixel_size(),
+            "resampled": self.grid != grid,
+        }
+
+    def check_pixel_size(self) -> None:
+        """Stop if resampling would have to make up most of the detail."""
+        sides = self.native_grid.pixel_sides()
+        if self.pixel_size and sides and max(sides) > COARSEST_PIXELS * self.pixel_size:
+            raise InputError(
+                self,
+                f"has pixels of {sides[1]:.3g} x {sides[0]:.3g} m, more than {COARSEST_PIXELS} "
+                f"times the {self.pixel_size:.3g} m that are wanted.",
+                "Use finer imagery, or a model of such pixels. --skip-range-check goes ahead.",
+            )
 
     def read(self, window: Window | None = None) -> np.ndarray:
-        """A window of `grid`, or all of it, as (bands, H, W)."""
+        """A window of `grid`, or all of it, as float32 (bands, H, W)."""
         window = window or self.grid.whole
         if self.grid == self.native_grid:
             return self.read_native(window)
         return resample(self.read_native, self.native_grid, self.grid, window)
 
-    def preview(self, long_side: float) -> tuple[np.ndarray, Grid]:
-        """The whole scene thinned to at most so many pixels a side, and the grid of that."""
-        grid = self.native_grid
-        zoom = min(long_side / max(grid.shape), 1)
-        small = grid.resized(*(max(1, round(side * zoom)) for side in grid.shape))
-        return self.read_native(grid.whole, small.shape), small
+    def read_native(self, window: Window) -> np.ndarray:
+        """A window of `native_grid`, as float32 (bands, H, W)."""
+        stored, missing = self._read_stored(window)
+        missing |= self._flat_fill(stored, window)
+        for hidden in self._hidden:
+            missing |= hidden(window)
+        return self._values(stored, missing)
 
-    def read_native(self, window: Window, shape: tuple[int, int] | None = None) -> np.ndarray:
-        """A window of `native_grid` as (bands, H, W), thinned to `shape` if one is given."""
-        part = {"window": window, "out_shape": shape}
-        with reading(self.path):
-            raw = self._raster.read(self.bands, out_dtype=self.dtype, **part)
-            with np.errstate(over="ignore"):
-                image = raw.astype(np.float32)
-            missing = ~np.isfinite(image).all(0)
-            if self.nodata is not None:
-                # 0 and 255 are also honest values of one band, so they must fill every band.
-                is_fill = raw == self.nodata
-                missing |= is_fill.all(0) if self.nodata in (0, 255) else is_fill.any(0)
-            if self._alpha:
-                missing |= self._raster.read(self._alpha[0], **part) == 0
-            if self._has_mask_band:
-                missing |= self._raster.read_masks(self.bands[0], **part) == 0
-        image[:, missing] = np.nan
+    def preview(self) -> tuple[np.ndarray, Grid]:
+        """The whole scene thinned out, clouds and all, and the grid of that."""
+        stored, missing, grid = self._stored_preview
+        return self._values(stored, missing), grid
+
+    def clear_sample(self) -> np.ndarray:
+        """Values of clear ground from all over the scene, as (bands, pixels)."""
+        image, grid = self.preview()
+        is_clear = ~np.isnan(image[0])
+        for mask in self.clouds:
+            is_clear &= ~mask.on_grid(grid)(grid.whole)
+        if is_clear.sum() >= SMALLEST_SAMPLE or grid == self.native_grid:
+            return image[:, is_clear]
+        # Thinning can miss a sliver at the edge of a swath, or a gap in the clouds.
+        parts = map(self.read_native, blocks(self.native_grid.whole, 2048))
+        return np.hstack([part[:, ~np.isnan(part[0])] for part in parts])
+
+    def with_units(self, conversion: tuple[float, float] | None, unit: float = 1) -> "Scene":
+        """The same view in other units, which need not read its preview again."""
+        other = replace(self, conversion=conversion, unit=unit)
+        other.__dict__["_stored_preview"] = self._stored_preview
+        return other
+
+    def _of_bands(self, values: Sequence[Any]) -> list[Any]:
+        return [values[band - 1] for band in self.bands]
+
+    def _values(self, stored: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):  # only fill overflows
+            image = stored.astype(np.float32)
+            if self.is_converted:
+                scales, offsets = self.scales_and_offsets.astype(np.float32)[..., None, None]
+                image *= scales
+                image += offsets
+        if missing.any():
+            image[:, missing] = np.nan
         return image
 
-    def _collar_value(self) -> float | None:
+    def _read_stored(
+        self, window: Window, shape: tuple[int, int] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The stored values, and the pixels that are no ground whatever lies around them."""
+        header, part = self.header, {"window": window, "out_shape": shape}
+        raster, flags = header.dataset, self._of_bands(header.mask_flags)
+        with reading(self):
+            if len(set(self._of_bands(header.dtypes))) == 1:
+                stored = raster.read(list(self.bands), **part)
+            else:
+                stored = np.stack([raster.read(band, **part) for band in self.bands])
+            missing = fill.is_sentinel(stored)
+            if flags[0] == [MaskFlags.per_dataset]:
+                missing |= raster.read_masks(self.bands[0], **part) == 0
+            elif [MaskFlags.nodata] in flags:
+                is_fill = raster.read_masks(list(self.bands), **part) == 0
+                missing |= _in_enough_bands(is_fill, header.nodata[self.bands[0] - 1])
+            if self.use_alpha and header.alpha and header.alpha not in self.bands:
+                missing |= raster.read(header.alpha, **part) == 0
+        if self.nodata is not None:
+            missing |= _in_enough_bands(stored == self.nodata, self.nodata)
+        return stored, missing
+
+    @property
+    def _seeks_fill(self) -> bool:
+        return self.nodata is None or not np.isnan(self.nodata)
+
+    @property
+    def _doubts_white(self) -> bool:
+        return self.nodata is None and 0 in self.fill_values
+
+    def _flat_fill(self, stored: np.ndarray, window: Window) -> np.ndarray:
+        found = np.zeros(stored.shape[1:], bool)
+        values = [*self.fill_values, fill.WHITE] if self._doubts_white else self.fill_values
+        present = [x for x in values if self._seeks_fill and fill.is_flat(stored, x).any()]
+        if not present:
+            return found
+        # A patch that reaches past this margin is large enough, so the cut makes no difference.
+        around = grown(window, fill.FLAT_AREA, self.native_grid)
+        wider, missing = self._read_stored(around)
+        for value in present:
+            areas = fill.patch_areas(fill.is_flat(wider, value) & ~missing)[within(window, around)]
+            is_large = areas >= fill.FLAT_AREA
+            if value != fill.WHITE or (is_large.any() and self._has_white_collar):
+                found |= is_large
+            elif areas.max() >= fill.DOUBTFUL_WHITE_AREA:
+                row, col = np.unravel_index(areas.argmax(), areas.shape)
+                raise InputError(
+                    self,
+                    f"is 255 in every band over {areas.max():,} pixels or more, from column "
+                    f"{window.col_off + col}, row {window.row_off + row}: fill, or bright ground.",
+                    "Add --nodata 255 if it is fill or cloud, or --nodata none if it is ground.",
+                )
+        return found
+
+    @cached_property
+    def _has_white_collar(self) -> bool:
+        """Whether white runs along an edge of the scene: from a corner, or for a quarter of it."""
         height, width = self.native_grid.shape
-        if min(height, width) < COLLAR_RUN:
-            return None
-        runs = [
-            Window(col, row, run_width, run_height)
-            for run_width, run_height in ((COLLAR_RUN, 1), (1, COLLAR_RUN))
-            for row in (0, height - run_height)
-            for col in (0, width - run_width)
-        ]
-        for run in runs:
-            values = self.read_native(run)
-            if values.flat[0] in COLLAR_VALUES and (values == values.flat[0]).all():
-                return float(values.flat[0])
+        edges = [Window(0, row, width, 1) for row in (0, height - 1)]
+        edges += [Window(col, 0, 1, height) for col in (0, width - 1)]
+        for edge in edges:
+            runs = fill.patch_areas(fill.is_flat(self._read_stored(edge)[0], fill.WHITE)).ravel()
+            if max(runs[0], runs[-1]) >= 16 or runs.max() >= max(len(runs) / 4, 16):
+                return True
+        return False
+
+    @cached_property
+    def _stored_preview(self) -> tuple[np.ndarray, np.ndarray, Grid]:
+        grid = self.native_grid.thinned(PREVIEW_PIXELS)
+        stored, missing = self._read_stored(self.native_grid.whole, grid.shape)
+        # Thinned pixels are no neighbours, so any that may be fill are left out.
+        for value in self.fill_values if self._seeks_fill else ():
+            missing |= fill.is_flat(stored, value)
+        is_white = fill.is_flat(stored, fill.WHITE)
+        if self._doubts_white and is_white.any() and self._has_white_collar:
+            missing |= is_white
+        return stored, missing, grid
+
+    @cached_property
+    def _hidden(self) -> list[HiddenPixels]:
+        for mask in self.clouds:
+            mask.check_fits(self, self.native_grid)
+        return [mask.on_grid(self.native_grid) for mask in self.clouds]
+
+
+def reopen(described: Mapping[str, Any]) -> Scene | None:
+    """The scene that `Scene.describe` tells of, if its files are still there."""
+    paths = [Path(name) for name in described.get("files", [described["path"]])]
+    if not all(path.is_file() for path in paths):
         return None
+    return Scene.open(
+        find_scenes(paths)[0], described.get("bands"), nodata=described.get("nodata"), clouds=()
+    )
 
 
-def plain_band_name(band_name: str) -> str:
-    """Spell 'B02', 'b2' and 'B2' alike."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", band_name.strip().casefold())
+def open_tile(path: PathLike) -> Scene:
+    """A dataset's tile. `prepare` has settled what is fill, and stored that as a mask band."""
+    header = Header(SceneFiles.at(path))
+    return Scene(header, range(1, len(header.dtypes) + 1), nodata=np.nan)
+
+
+def read_tile(path: PathLike) -> np.ndarray:
+    with open_tile(path) as tile:
+        return tile.read()
+
+
+def _in_enough_bands(is_fill: np.ndarray, value: float | None) -> np.ndarray:
+    # 0 and 255 are also honest values of one band, so they must fill every band.
+    return np.all(is_fill, 0) if value in (0, fill.WHITE) else np.any(is_fill, 0)

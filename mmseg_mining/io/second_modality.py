@@ -11,47 +11,50 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid, grown, within
 from mmseg_mining.geo.resampling import resample
+from mmseg_mining.io.fill import HEIGHT_FILL
 from mmseg_mining.io.pairing import pair_by_name
 from mmseg_mining.io.rasters import read_grid
 from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene_files import SceneFiles
 
 # Relief is the height above the mean of a square of this many pixels a side.
 RELIEF_WINDOW = 257
 
 
 @dataclass(frozen=True)
-class AuxSource:
-    """Where an image's second modality is.
+class Aux:
+    """An image's second modality.
 
     Attributes:
-        path: A raster on any grid, or the image itself.
-        bands: Its band numbers. By default all.
+        scene: A raster on any grid, or further bands of the image.
         as_relief: Take the local mean off. A height above the sea says where a site is, and not
             what it is; this keeps pits negative and dumps positive.
     """
 
-    path: Path
-    bands: Sequence[int] | None = None
+    scene: Scene
     as_relief: bool = False
+
+
+def open_heights(source: SceneFiles | PathLike, bands: Sequence[int] | None = None) -> Scene:
+    """A raster in which 0 and 255 are ordinary values, as they are among heights."""
+    return Scene.open(source, bands, fill_values=HEIGHT_FILL)
 
 
 class AuxReader:
     """Reads a second modality in windows of an image's `grid`. Use it in a `with` block."""
 
-    def __init__(self, source: AuxSource, image: Scene) -> None:
-        self._source, self._image = source, image
-        is_own = source.path == image.path
-        # Zero is an ordinary height, so only the image's own bands can have a collar of it.
-        self.scene = Scene(source.path, source.bands, image.nodata if is_own else None, None, False)
+    def __init__(self, source: Aux, image: Scene) -> None:
+        self._source, self._image, self.scene = source, image, source.scene
         own, native = self.scene.native_grid, image.native_grid
         self._is_warped = bool(own.crs and native.crs and own != native)
         # One of Potsdam's height files is a pixel short.
         if not self._is_warped and np.abs(np.subtract(own.shape, native.shape)).max() > 1:
             raise InputError(
-                source.path,
-                f"is {own.width} x {own.height} pixels, but {image.path} is {native.width} x "
+                self.scene,
+                f"is {own.width} x {own.height} pixels, but {image} is {native.width} x "
                 f"{native.height}, and they lack the coordinate systems to be aligned by.",
                 "Export it at the image's size, or georeference both.",
             )
@@ -122,8 +125,10 @@ class AuxReader:
         return result
 
 
-def find_aux(images: Sequence[Path], rasters: Sequence[Path]) -> dict[Path, Path]:
+def find_aux(images: Sequence[Path], rasters: Sequence[SceneFiles]) -> list[SceneFiles]:
     """Each image's raster: the only one, if it is georeferenced, or else the one of its name."""
-    if len(rasters) == 1 and read_grid(rasters[0]).crs:
-        return dict.fromkeys(images, rasters[0])
-    return pair_by_name(images, rasters, "raster of the second modality")
+    if len(rasters) == 1 and read_grid(rasters[0].address).crs:
+        return [rasters[0]] * len(images)
+    by_path = {raster.path: raster for raster in rasters}
+    pairs = pair_by_name(images, list(by_path), "raster of the second modality")
+    return [by_path[pairs[image]] for image in images]

@@ -2,7 +2,9 @@
 
 import warnings
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -14,8 +16,10 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.geo.projection import LON_LAT, equal_area_crs, reproject
+from mmseg_mining.geo.plane import local_planes
+from mmseg_mining.geo.projection import reproject
 from mmseg_mining.geo.shapes import repaired
+from mmseg_mining.io.geopackage import has_unsaved_edits, journal_of
 from mmseg_mining.limits import ArchiveBudget
 
 LAYER_SEPARATOR = "::"
@@ -28,6 +32,7 @@ class Layer:
     source: str
     features: gpd.GeoDataFrame
     shapeless: int = 0  # how many were left out
+    rows: Sequence[int] = ()  # each feature's place in the unfiltered file, from 1
 
     @classmethod
     def read(cls, source: PathLike, where: str | None = None, preferred: str = "") -> "Layer":
@@ -58,7 +63,7 @@ class Layer:
                 "is marked as longitude and latitude, but has latitudes beyond 90 degrees.",
                 "Assign its true CRS in a GIS, or swap its axes. GeoJSON is lon/lat by default.",
             )
-        return cls(str(source), features.reset_index(drop=True), shapeless)
+        return cls(str(source), features.reset_index(drop=True), shapeless, features.index.tolist())
 
     def field(self, name: str, option: str) -> gpd.pd.Series:
         """A column, by the name that the user gave with `option`."""
@@ -111,21 +116,25 @@ class Layer:
         """Grow each feature by true ground metres."""
         crs, geometry = self.features.crs, self.features.geometry.to_numpy().copy()
         metres = np.broadcast_to(metres, len(geometry))
-        places = shapely.get_coordinates(
-            reproject(shapely.point_on_surface(geometry), crs, LON_LAT)
-        )
-        # Within a degree or two of its centre, an equal-area projection is true to length as well.
-        cells, cell_of = np.unique(places.round(), axis=0, return_inverse=True)
-        for index, (lon, lat) in enumerate(cells):
-            chosen, local = (cell_of == index) & (metres != 0), equal_area_crs([(lon, lat)])
-            grown = shapely.buffer(reproject(geometry[chosen], crs, local), metres[chosen])
-            geometry[chosen] = reproject(grown, local, crs, near_longitude=lon)
+        for near, plane in local_planes(shapely.point_on_surface(geometry), crs):
+            chosen = near & (metres != 0)
+            grown = shapely.buffer(plane.from_crs(geometry[chosen], crs), metres[chosen])
+            geometry[chosen] = plane.to_crs(grown, crs)
         return Layer(self.source, self.features.set_geometry(repaired(geometry), crs=crs))
 
 
 def file_of(source: PathLike) -> Path:
     """The file in `FILE::LAYER`."""
     return Path(str(source).partition(LAYER_SEPARATOR)[0])
+
+
+def parts_of(path: Path) -> list[Path]:
+    """All the files that a layer is read from."""
+    if path.is_dir():
+        return sorted(path.iterdir())
+    # A Shapefile keeps its fields, CRS and encoding beside it, and a GeoPackage its fresh edits.
+    companions = [path.with_suffix(suffix) for suffix in (".dbf", ".prj", ".cpg")]
+    return [path, *companions, *([journal_of(path)] if has_unsaved_edits(path) else [])]
 
 
 def layers_in(path: Path) -> dict[str, str]:
@@ -158,12 +167,36 @@ def _read_features(path: Path, layer: str, preferred: str, where: str | None) ->
                 f"Name the one to use, as '{path}{LAYER_SEPARATOR}LAYER'.",
             )
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Measured .M. geometry|Non closed ring")
+            warnings.filterwarnings(
+                "ignore", "Measured .M. geometry|Non closed ring|.* open option"
+            )
             layer = layer or next(iter(layers))
-            return pyogrio.read_dataframe(layers[layer], layer=layer, where=where, on_invalid="fix")
+            return _read_as_written(layers[layer], layer, where)
     except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             path,
             f"cannot be read as a vector layer ({error}).",
             "Check the filter, if any, and that the file opens in a GIS.",
         ) from error
+
+
+def _read_as_written(source: str, layer: str, where: str | None) -> gpd.GeoDataFrame:
+    """Indexed by row number. Names that look like dates, and long numbers, keep their text."""
+    read = partial(
+        pyogrio.read_dataframe,
+        source,
+        layer=layer,
+        fid_as_index=True,
+        datetime_as_string=True,
+        DATE_AS_STRING="YES",
+    )
+    features = read(where=where, on_invalid="fix")
+    for name, values in features.select_dtypes("float").items():
+        # A null turns whole numbers into floats, which hold only 15 digits.
+        if values.isna().any() and values.abs().max() >= 2**53:
+            exact = read(columns=[name], read_geometry=False, where=f'"{name}" IS NOT NULL')
+            features[name] = exact[name].convert_dtypes().reindex(features.index)
+    if not where:
+        return features.set_axis(range(1, len(features) + 1))
+    every = read(columns=[], read_geometry=False).index
+    return features.set_axis(every.get_indexer(features.index) + 1).sort_index()

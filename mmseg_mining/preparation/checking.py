@@ -16,8 +16,9 @@ from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.io.dataset_folder import MANIFEST, SPLITS, Manifest, Tile, read_mask
+from mmseg_mining.io.radiometry import SceneLevels
 from mmseg_mining.io.rasters import rasters_in
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import open_tile
 from mmseg_mining.progress import track
 
 
@@ -51,14 +52,17 @@ class Findings:
 
 
 def check_dataset(root: Path, thorough: bool = True, with_masks: bool = True) -> Findings:
-    """Read every mask and every image's header. `thorough` reads the pixels, and seeks leaks."""
+    """Read every mask and every image's header. `thorough` reads the pixels too."""
     manifest = Manifest.read(root)
     counts = {split: np.zeros(len(manifest.classes), np.int64) for split in SPLITS}
     findings, leaks = Findings(root, manifest, counts), _Leaks() if thorough else None
+    levels = SceneLevels()
     with_masks = with_masks and bool(manifest.classes)
     for tile in track(manifest.tiles, "Checking"):
-        findings.problems += _problems_of(tile, findings, with_masks, leaks)
+        findings.problems += _problems_of(tile, findings, with_masks, leaks, levels)
     findings.problems += leaks.found() if leaks else []
+    odd = [f"a scene seems to be in other units, {scene}" for scene in levels.odd_scenes()[0]]
+    (findings.cautions if manifest.mixed_levels else findings.problems).extend(odd)
     for split in SPLITS if with_masks else ():
         absent = [name for name, n in zip(manifest.classes, counts[split], strict=True) if not n]
         if absent and manifest.tiles_of(split):
@@ -71,7 +75,7 @@ def check_dataset(root: Path, thorough: bool = True, with_masks: bool = True) ->
 
 
 def _problems_of(
-    tile: Tile, findings: Findings, with_masks: bool, leaks: "_Leaks | None"
+    tile: Tile, findings: Findings, with_masks: bool, leaks: "_Leaks | None", levels: SceneLevels
 ) -> Iterator[str]:
     root, manifest = findings.root, findings.manifest
     layers = {tile.image_path(root): manifest.imagery}
@@ -82,7 +86,7 @@ def _problems_of(
             if not path.is_file():
                 yield f"{path} is missing"
             elif path in layers:
-                with Scene(path, find_collar=False) as scene:
+                with open_tile(path) as scene:
                     sizes[path], wanted = scene.grid.shape, layers[path]
                     if len(scene.bands) != len(wanted.bands):
                         yield f"{path} has {len(scene.bands)} band(s), not {len(wanted.bands)}"
@@ -91,6 +95,8 @@ def _problems_of(
                     values = scene.read() if leaks else None
                 if leaks and values is not None and path == tile.image_path(root):
                     leaks.add(path, tile.split, values, scene.grid)
+                    if wanted.dtype != "uint8" and len(values) == len(wanted.bands):
+                        levels.add(tile.source, values)
             else:
                 mask = read_mask(path)
                 sizes[path] = mask.shape[:2]

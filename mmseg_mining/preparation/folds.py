@@ -12,7 +12,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
 from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.io.dataset_folder import Manifest, Tile, read_mask, write_mask
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import read_tile
 from mmseg_mining.preparation.assignment import assign
 from mmseg_mining.preparation.statistics import BandStatistics
 
@@ -55,8 +55,7 @@ def write_fold(root: Path, held_out: set[str], out: Path) -> None:
                 path_of(new, stage).parent.mkdir(parents=True, exist_ok=True)
                 copyfile(path_of(old, root), path_of(new, stage))
                 if not is_test:
-                    with Scene(path_of(old, root), find_collar=False) as scene:
-                        own.add(scene.read()[:, counted])
+                    own.add(read_tile(path_of(old, root))[:, counted])
             tiles.append(new)
         image, *aux = (
             replace(imagery, **own.figures)

@@ -18,11 +18,12 @@ from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.projection import metres_per_unit
 from mmseg_mining.geo.shapes import burn, touching_groups
+from mmseg_mining.io.class_raster import ClassMap
 from mmseg_mining.io.legend import ValueMap, decide_legends
 from mmseg_mining.io.masks import Mask
+from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import require_class_count
-from mmseg_mining.preparation.sources import Source
 
 ReadLabels = Callable[[Window], np.ndarray]
 # Objects in masks are traced on cells of this many pixels a side, which keeps them small.
@@ -31,14 +32,14 @@ PITS_APART = 2000  # metres
 
 
 class LabelReader(Protocol):
-    def open(self, source: Source) -> AbstractContextManager[ReadLabels]:
+    def open(self, source: Scene) -> AbstractContextManager[ReadLabels]:
         """A function from a window of the source's grid to class indices, with 255 ignored."""
 
 
 class Labels(LabelReader, Protocol):
     classes: list[str]
 
-    def objects(self, source: Source) -> gpd.GeoSeries:
+    def objects(self, source: Scene) -> gpd.GeoSeries:
         """The foreground on a source, as polygons in its pixel coordinates.
 
         The index numbers the mines, alike on every source, or is -1 where that is unknown.
@@ -78,11 +79,11 @@ class VectorLabels:
         self._mines = _number_mines(layer.features.geometry.where(self._indices > 0), rows)
 
     @contextmanager
-    def open(self, source: Source) -> Iterator[ReadLabels]:
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
         placed = self.layer.small_on_top(place(self.layer, source))
         yield lambda window: burn(placed, window, self._indices[placed.index])
 
-    def objects(self, source: Source) -> gpd.GeoSeries:
+    def objects(self, source: Scene) -> gpd.GeoSeries:
         placed = place(self.layer, source)
         placed = placed[self._indices[placed.index] > 0]
         return placed.set_axis(self._mines[placed.index])
@@ -109,7 +110,7 @@ class MaskLabels:
     """
 
     def __init__(
-        self, sources: Sequence[Source], masks: Mapping[Path, Path], value_map: ValueMap | None
+        self, sources: Sequence[Scene], masks: Mapping[Path, Path], value_map: ValueMap | None
     ) -> None:
         self._masks = masks
         surveys, grids, problems = [], {}, []
@@ -134,28 +135,45 @@ class MaskLabels:
         legends = decide_legends(surveys, value_map)
         self._legends = {s.path: legend for s, legend in zip(surveys, legends, strict=True)}
         used = {index for legend in legends for index in legend.classes.values()}
+        if not value_map and 0 not in used and len(used - {IGNORE}) > 1:
+            raise InputError(
+                surveys[0].path.parent,
+                f"the masks hold {sorted(used - {IGNORE})}, and no 0 to be the undisturbed ground.",
+                "Say what each value means with --value-map, such as 1=0,2=1 or '60=1,*=0'.",
+            )
         count = max({1, *used, *(value_map or {}).values()} - {IGNORE}) + 1
         numbered = [f"class_{index}" for index in range(count)]
         self.classes = ["background", "mining"] if count == 2 else numbered
 
     @contextmanager
-    def open(self, source: Source) -> Iterator[ReadLabels]:
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
         with Mask(self._masks[source.path]) as mask:
             yield lambda window: self._legends[mask.path].apply(mask.read(source.grid, window))
 
-    def objects(self, source: Source) -> gpd.GeoSeries:
-        polygons = []
-        with self.open(source) as read:
-            for block in blocks(source.grid.whole, 512 * TRACE_CELL):
-                labels = read(block)
-                cells = (labels != 0) & (labels != IGNORE)
-                for axis in (0, 1):
-                    starts = np.arange(0, cells.shape[axis], TRACE_CELL)
-                    cells = np.logical_or.reduceat(cells, starts, axis)
-                to_pixels = Affine(TRACE_CELL, 0, block.col_off, 0, TRACE_CELL, block.row_off)
-                traced = shapes(cells.view(np.uint8), mask=cells, transform=to_pixels)
-                polygons += [shapely.geometry.shape(outline) for outline, _ in traced]
-        return gpd.GeoSeries(polygons, index=[-1] * len(polygons))
+    def objects(self, source: Scene) -> gpd.GeoSeries:
+        return _traced_objects(self, source)
+
+
+class MapLabels:
+    """A result's map, corrections and all. The ground that it did not observe is ignored."""
+
+    def __init__(self, the_map: ClassMap) -> None:
+        self._map, self.classes = the_map, [entry.name for entry in the_map.classes]
+        self._indices = np.full(IGNORE + 1, IGNORE, np.uint8)
+        self._indices[[entry.id for entry in the_map.classes]] = range(len(self.classes))
+
+    @contextmanager
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
+        if not _can_align(self._map.grids[0], source.native_grid):
+            raise InputError(
+                source,
+                f"cannot be aligned with {self._map.path}.",
+                "Give the scene that was mapped.",
+            )
+        yield lambda window: self._indices[self._map.read(window, source.grid)]
+
+    def objects(self, source: Scene) -> gpd.GeoSeries:
+        return _traced_objects(self, source)
 
 
 class NoLabels:
@@ -165,22 +183,37 @@ class NoLabels:
         self.classes: list[str] = []
 
     @contextmanager
-    def open(self, source: Source) -> Iterator[ReadLabels]:
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
         yield lambda window: np.zeros((window.height, window.width), np.uint8)
 
-    def objects(self, source: Source) -> gpd.GeoSeries:
+    def objects(self, source: Scene) -> gpd.GeoSeries:
         return gpd.GeoSeries([])
 
 
-def place(layer: Layer, source: Source) -> gpd.GeoSeries:
+def place(layer: Layer, source: Scene) -> gpd.GeoSeries:
     """A layer's features in the pixel coordinates of a source."""
     if source.grid.crs is None:
         raise InputError(
-            source.path,
+            source,
             f"has no coordinate system, so {layer.source} cannot be placed on it.",
             "Georeference the image (warp it, if it has only control points), or use masks.",
         )
     return layer.on_grid(source.grid)
+
+
+def _traced_objects(reader: LabelReader, source: Scene) -> gpd.GeoSeries:
+    polygons = []
+    with reader.open(source) as read:
+        for block in blocks(source.grid.whole, 512 * TRACE_CELL):
+            labels = read(block)
+            cells = (labels != 0) & (labels != IGNORE)
+            for axis in (0, 1):
+                starts = np.arange(0, cells.shape[axis], TRACE_CELL)
+                cells = np.logical_or.reduceat(cells, starts, axis)
+            to_pixels = Affine(TRACE_CELL, 0, block.col_off, 0, TRACE_CELL, block.row_off)
+            traced = shapes(cells.view(np.uint8), mask=cells, transform=to_pixels)
+            polygons += [shapely.geometry.shape(outline) for outline, _ in traced]
+    return gpd.GeoSeries(polygons, index=[-1] * len(polygons))
 
 
 def _number_mines(parts: gpd.GeoSeries, rows: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.geo.projection import equal_area_crs
 from mmseg_mining.geo.shapes import polygon_parts, touching_groups
+from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.preparation.labels import Labels, place
-from mmseg_mining.preparation.sources import Source
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Site:
     """
 
     name: str
-    sources: list[Source]
+    sources: list[Scene]
     grounds: list[shapely.Geometry]
     objects: list[tuple[np.ndarray, np.ndarray]]
     crs: pyproj.CRS | None
@@ -45,7 +45,7 @@ class Site:
         """Whether it is known how the sources lie to each other."""
         return len(self.sources) == 1 or all(source.is_placed for source in self.sources)
 
-    def carry(self, geometry: np.ndarray, origin: Source, destination: Source) -> np.ndarray:
+    def carry(self, geometry: np.ndarray, origin: Scene, destination: Scene) -> np.ndarray:
         """Move geometry from one source's pixel coordinates to another's."""
         if origin.grid == destination.grid:
             return geometry
@@ -54,7 +54,7 @@ class Site:
 
 
 def find_sites(
-    sources: Sequence[Source], labels: Labels, aoi: Layer | None, names: Sequence[str | None]
+    sources: Sequence[Scene], labels: Labels, aoi: Layer | None, names: Sequence[str | None]
 ) -> list[Site]:
     """Group the sources. Those with the same entry in `names` are one site as well."""
     grounds = [_ground(source, aoi) for source in sources]
@@ -99,7 +99,7 @@ def unique_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def _ground(source: Source, aoi: Layer | None) -> shapely.Geometry:
+def _ground(source: Scene, aoi: Layer | None) -> shapely.Geometry:
     if aoi is None:
         return source.grid.outline
     inside = shapely.union_all(place(aoi, source).to_numpy()).intersection(source.grid.outline)
@@ -107,7 +107,7 @@ def _ground(source: Source, aoi: Layer | None) -> shapely.Geometry:
 
 
 def _neighbours(
-    sources: Sequence[Source], used: Sequence[int], crs: pyproj.CRS | None
+    sources: Sequence[Scene], used: Sequence[int], crs: pyproj.CRS | None
 ) -> Iterable[tuple[int, int]]:
     """Pairs of sources that come within a pixel of each other."""
     on_earth = [index for index in used if sources[index].grid.crs]

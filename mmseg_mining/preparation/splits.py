@@ -10,10 +10,11 @@ from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.dataset_folder import SPLITS
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.second_modality import Aux
 from mmseg_mining.preparation.assignment import assign
 from mmseg_mining.preparation.blocks import Block, split_by_blocks
 from mmseg_mining.preparation.sites import Site
-from mmseg_mining.preparation.sources import Source
 
 # A site with more of the ground than this is in effect a single scene, and is split by blocks.
 DOMINANT_SHARE = 0.9
@@ -26,13 +27,15 @@ class Piece:
     Attributes:
         ground: The labelled ground, in the source's pixel coordinates. The rest is ignored.
         limit: The block, if the scene is shared between splits. Imagery beyond it is blanked.
+        aux: The scene's second modality, if it has one.
     """
 
-    source: Source
+    source: Scene
     split: str
     site: str
     ground: shapely.Geometry
     limit: shapely.Geometry | None = None
+    aux: Aux | None = None
 
     @property
     def window(self) -> Window:

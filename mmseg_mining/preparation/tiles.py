@@ -37,9 +37,9 @@ def cut_tiles(piece: Piece, labels: LabelReader, size: int) -> Iterator[Cut]:
     area, ground = piece.window, gpd.GeoSeries([piece.ground])
     labelled = covered = 0
     with ExitStack() as stack:
-        scene = stack.enter_context(piece.source.open())
+        scene = stack.enter_context(piece.source)
         read_labels = stack.enter_context(labels.open(piece.source))
-        second = piece.source.aux and stack.enter_context(AuxReader(piece.source.aux, scene))
+        second = piece.aux and stack.enter_context(AuxReader(piece.aux, scene))
         for block in blocks(area, size):
             window = _grown_back(block, area, size)
             own = np.zeros((window.height, window.width), bool)
@@ -61,10 +61,10 @@ def cut_tiles(piece: Piece, labels: LabelReader, size: int) -> Iterator[Cut]:
             covered += 0 if aux is None else np.isfinite(aux[0][counted]).sum()
             yield Cut(window, image, aux, mask, counted)
     # Voids are common in height models, and are filled with the mean; but not on this scale.
-    if piece.source.aux and covered < labelled / 2:
+    if piece.aux and covered < labelled / 2:
         raise InputError(
-            piece.source.aux.path,
-            f"covers only {covered / labelled:.0%} of the labelled ground of {piece.source.path}.",
+            piece.aux.scene,
+            f"covers only {covered / labelled:.0%} of the labelled ground of {piece.source}.",
             "Check that both show the same place, or limit the ground with --aoi.",
         )
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from mmseg_mining.errors import InputError
+from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import staged_folder
 from mmseg_mining.geo.classes import IGNORE, default_palette
 from mmseg_mining.geo.grid import Grid
@@ -22,6 +22,7 @@ from mmseg_mining.io.dataset_folder import (
     write_mask,
 )
 from mmseg_mining.io.imagery import Imagery, SecondModality
+from mmseg_mining.io.radiometry import SceneLevels
 from mmseg_mining.io.rasters import bounded_cache, write_image
 from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
 from mmseg_mining.preparation.labels import LabelReader
@@ -34,7 +35,7 @@ from mmseg_mining.progress import track
 SIDE_FILES = (".aux.xml", ".DS_Store", "Thumbs.db")
 
 
-def require_free(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
+def check_output_dir(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
     """Stop unless `out` is new or empty, or is a dataset that the user asked to replace."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
@@ -66,6 +67,7 @@ class DatasetWriter:
         pixel_size: The pixel size to record when the scenes do not state theirs.
         whole_splits: The splits whose pieces are not cut up.
         eroded_labels: A second set of labels for those splits.
+        mixed_levels: Whether to accept scenes that look to be in different units.
     """
 
     labels: LabelReader
@@ -76,17 +78,19 @@ class DatasetWriter:
     pixel_size: float | None = None
     whole_splits: Sequence[str] = ()
     eroded_labels: LabelReader | None = None
+    mixed_levels: bool = False
 
     def write(
         self, pieces: Sequence[Piece], out: Path, names: Mapping[Path, PurePath] | None = None
     ) -> Manifest:
         """`names` are what to record for the scenes, if not their paths below a common folder."""
-        first, paths = pieces[0].source, [piece.source.path for piece in pieces]
+        first, paths = pieces[0], [piece.source.path for piece in pieces]
         common = os.path.commonpath([path.absolute().parent for path in paths])
         names = names or {path: path.absolute().relative_to(common) for path in paths}
-        pixel_size = first.pixel_size or self.pixel_size
-        image = _Layer(first.path, first.bands)
-        aux = _Layer(first.aux.path, first.aux.bands, first.aux.as_relief) if first.aux else None
+        pixel_size = first.source.pixel_size or self.pixel_size
+        image = _Layer([piece.source for piece in pieces])
+        layers = [piece.aux.scene for piece in pieces if piece.aux]
+        aux = _Layer(layers, first.aux.as_relief) if first.aux else None
         with staged_folder(out) as root, bounded_cache():
             for folder, split in product(("img_dir", "ann_dir"), SPLITS):
                 (root / folder / split).mkdir(parents=True)
@@ -94,9 +98,18 @@ class DatasetWriter:
             for piece in track(pieces, "Cutting tiles"):
                 self._write_piece(piece, names[piece.source.path], root, image, aux, tiles)
             _require_labels(list(tiles.values()), {piece.split for piece in pieces}, out)
+            odd, suggestion = image.levels.odd_scenes()
+            if odd and not self.mixed_levels:
+                raise InputError(
+                    f"{len(odd)} of {len(set(paths))} scenes",
+                    f"seem to be in other units than the rest:{bullet_list(odd)}",
+                    f"{suggestion}--scale and --offset take 'PATTERN=VALUE', to convert only the "
+                    "scenes of that name. If the ground really is like this, add "
+                    "--skip-range-check.",
+                )
             second = None
             if aux and first.aux:
-                in_image = first.aux.path == first.path
+                in_image = first.aux.scene.header is first.source.header
                 second = SecondModality(aux.describe(pixel_size), in_image, first.aux.as_relief)
             manifest = Manifest(
                 self.classes,
@@ -105,6 +118,7 @@ class DatasetWriter:
                 second,
                 self.tile_size,
                 list(tiles.values()),
+                mixed_levels=bool(odd),
             )
             manifest.write(root)
         return manifest
@@ -137,6 +151,8 @@ class DatasetWriter:
             tiles[tile.name], grid = tile, piece.source.grid.cut(cut.window)
             counted = cut.counted & (piece.split == "train")
             image.write(tile.image_path(root), cut.image, grid, counted)
+            if image.dtype != "uint8":
+                image.levels.add(tile.source, cut.image)
             if aux and cut.aux is not None:
                 aux.write(tile.aux_path(root), cut.aux, grid, counted)
             if self.classes:
@@ -149,24 +165,25 @@ class DatasetWriter:
 class _Layer:
     """The image or the second modality: how its tiles are stored, and their statistics."""
 
-    def __init__(self, path: Path, bands: Sequence[int] | None, is_derived: bool = False) -> None:
-        with Scene(path, bands, find_collar=False) as self._scene:
-            is_small = np.dtype(self._scene.dtype).itemsize <= 2
-        self._dtype = self._scene.dtype if is_small and not is_derived else "float32"
+    def __init__(self, scenes: Sequence[Scene], is_derived: bool = False) -> None:
+        self._scene = next((scene for scene in scenes if all(scene.band_names)), scenes[0])
+        common = np.result_type(*{scene.dtype for scene in scenes})
+        self.dtype = common.name if common.itemsize <= 2 and not is_derived else "float32"
+        self.levels = SceneLevels()
         self._statistics = BandStatistics(len(self._scene.bands))
 
     def write(self, path: Path, values: np.ndarray, grid: Grid, counted: np.ndarray) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         tags = {SOURCE_BANDS_TAG: ",".join(map(str, self._scene.bands))}
-        write_image(path, values, grid, self._dtype, self._scene.band_names, **tags)
+        write_image(path, values, grid, self.dtype, self._scene.band_names, **tags)
         self._statistics.add(values[:, counted])
 
     def describe(self, pixel_size: float | None) -> Imagery:
         return Imagery(
-            bands=self._scene.bands,
+            bands=list(self._scene.bands),
             band_names=self._scene.band_names,
-            source_band_count=len(self._scene.data_bands),
-            dtype=self._dtype,
+            source_band_count=self._scene.band_count,
+            dtype=self.dtype,
             pixel_size=pixel_size,
             **self._statistics.figures,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.pictures import overlay, to_picture
 from mmseg_mining.io.dataset_folder import SPLITS, Manifest, Tile, read_mask
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import read_tile
 from mmseg_mining.report.figures import plain_figure, show, swatches
 
 COLUMNS = 8
@@ -48,8 +48,7 @@ def _pictures(
     for tile in tiles:
         # A tile that cannot be drawn is among the problems.
         with suppress(InputError, OSError, SyntaxError, ValueError, IndexError, RuntimeError):
-            with Scene(tile.image_path(root), find_collar=False) as scene:
-                picture = to_picture(scene.read())
+            picture = to_picture(read_tile(tile.image_path(root)))
             if manifest.classes:
                 picture = overlay(picture, read_mask(tile.mask_path(root)), manifest.palette)
             yield tile.name, picture

@@ -3,9 +3,8 @@
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,10 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 from mmseg_mining.analysis.canvas import Canvas
-from mmseg_mining.errors import InputError
 from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.pictures import to_picture
 from mmseg_mining.geo.shapes import polygon_parts
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import Scene, reopen
 
 PAPER = (244, 243, 240)
 UNOBSERVED = (110, 115, 122)
@@ -47,7 +45,10 @@ class MapView:
     scale_bar: tuple[float, str] | None
 
     @classmethod
-    def of(cls, canvas: Canvas, summary: Mapping[str, Any]) -> "MapView":
+    def of(
+        cls, canvas: Canvas, summary: Mapping[str, Any], scene: Scene | None = None
+    ) -> "MapView":
+        """`scene` is the summary's own, if that is open already."""
         height, width = canvas.ids.shape
         origin, frame = summary["origin"], shapely.box(0, 0, width, height)
         permits = []
@@ -68,8 +69,8 @@ class MapView:
         return cls(
             width,
             height,
-            _imagery(canvas, origin.get("scenes", [])),
-            _imagery(canvas, origin.get("earlier_scenes", [])),
+            _imagery(canvas, [scene] if scene else map(reopen, origin.get("scenes", []))),
+            _imagery(canvas, map(reopen, origin.get("earlier_scenes", []))),
             _overlay(canvas, summary.get("classes", [])),
             _svg_path(canvas.to_pixels(canvas.extent)),
             _lines(canvas),
@@ -79,20 +80,14 @@ class MapView:
         )
 
 
-def _imagery(canvas: Canvas, scenes: Sequence[Mapping[str, Any]]) -> str | None:
+def _imagery(canvas: Canvas, scenes: Iterable[Scene | None]) -> str | None:
     """The first scene lies on top, as it does in the figures."""
     mosaic = None
-    for entry in scenes:
-        if not Path(entry["path"]).is_file():
-            continue  # moved since it was mapped: the report does without it
-        with Scene(entry["path"], entry.get("bands"), entry.get("nodata")) as scene:
+    for scene in filter(None, scenes):  # the report does without any that has been moved
+        with scene:
             is_comparable = bool(scene.grid.crs) == bool(canvas.plane.crs)
-            if not (is_comparable and canvas.plane.outline(scene.grid).intersects(canvas.extent)):
-                raise InputError(
-                    scene.path,
-                    "cannot be laid under the map: it lies elsewhere, or only one has a CRS.",
-                    "Give --image the scene that the map was made from.",
-                )
+            if not is_comparable:
+                continue
             image = canvas.image_of(scene)
         mosaic = image if mosaic is None else np.where(np.isnan(mosaic), image, mosaic)
     if mosaic is None:

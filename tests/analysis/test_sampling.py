@@ -64,7 +64,7 @@ def test_a_sample_checked_in_a_gis_corrects_the_area(the_map, name):
     mining = estimate(the_map, name, "out")["classes"][1]
     assert mining["mapped_hectares"] == hectares(200)
     assert abs(mining["hectares"] - 4) < mining["hectares_margin"] < 1
-    with pytest.raises(InputError, match="may hold checks"):
+    with pytest.raises(InputError, match="exists"):
         sample(the_map, name)
 
 
@@ -105,7 +105,7 @@ def test_an_aoi_must_be_the_same_for_both_steps(the_map, tmp_path):
     aoi = write_layer(tmp_path / "aoi.gpkg", [box(0, 0, 40, 10)])
     points = sample(the_map, "p.gpkg", aoi=aoi, points=100)
     points.assign(reference=points.map_class).to_file("p.gpkg")
-    with pytest.raises(InputError, match="other ground"):
+    with pytest.raises(InputError, match="another map or AOI"):
         estimate(the_map, "p.gpkg", "out")
     assert estimate(the_map, "p.gpkg", "out", aoi=aoi)["classes"][1]["hectares"] == hectares(100)
     (tmp_path / "out/estimate.csv").write_text("my own sums")

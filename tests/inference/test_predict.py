@@ -18,9 +18,10 @@ from rio_cogeo import cog_validate
 from mmseg_mining import apis
 from mmseg_mining.cli import main
 from mmseg_mining.errors import InputError
-from mmseg_mining.inference.fitting import bands_for
+from mmseg_mining.inference.fitting import choose_bands
 from mmseg_mining.inference.network import Network
 from mmseg_mining.io.imagery import Imagery
+from mmseg_mining.io.scene import Scene
 from tests.helpers import (
     ROOT,
     TINY,
@@ -159,7 +160,7 @@ def test_an_offset_is_refused(predict, tmp_path):
 def test_bands_are_matched_or_asked_for(tmp_path):
     def bands(count, names, imagery, chosen=None):
         path = write_raster(tmp_path / "a.tif", np.ones((count, 2, 2), "uint16"), names=names)
-        return bands_for(path, imagery, chosen)
+        return choose_bands(Scene.open(path), imagery, chosen)[0]
 
     named = Imagery([3, 2, 1], ["B4", "B3", "B2"], 3, "uint16", [], [], [], None)
     assert bands(4, ["B08", "B04", "B02", "B03"], named) == [2, 4, 3]

@@ -13,7 +13,7 @@ from tests.helpers import north_up, write_raster
 
 
 def read(path, **options):
-    with Scene(path, **options) as scene:
+    with Scene.open(path, **options) as scene:
         return scene.read()
 
 
@@ -68,7 +68,7 @@ def test_infrared_tagged_as_alpha_is_data_when_asked_for(tmp_path):
 def test_resampling_matches_torch_in_any_window(tmp_path, monkeypatch, pixel_size):
     monkeypatch.setattr(resampling, "PIECE", 16)
     image = np.random.rand(2, 50, 60).astype("float32")
-    with Scene(write_raster(tmp_path / "a.tif", image), pixel_size=pixel_size) as scene:
+    with Scene.open(write_raster(tmp_path / "a.tif", image), pixel_size=pixel_size) as scene:
         expected = torch.nn.functional.interpolate(
             torch.from_numpy(image)[None], scene.grid.shape, mode="bilinear", antialias=True
         )[0]
@@ -96,7 +96,9 @@ def test_resampling_leaves_no_halo_beside_nodata(tmp_path):
     ],
 )
 def test_pixel_size_is_in_ground_metres(tmp_path, crs, transform, metres):
-    with Scene(write_raster(tmp_path / "a.tif", np.ones((4, 3), "uint8"), transform, crs)) as scene:
+    with Scene.open(
+        write_raster(tmp_path / "a.tif", np.ones((4, 3), "uint8"), transform, crs)
+    ) as scene:
         assert scene.grid.pixel_size() == pytest.approx(metres, rel=0.005)
 
 

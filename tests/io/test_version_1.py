@@ -75,7 +75,7 @@ def test_a_dataset_folder_is_sound_and_trains_and_a_model_maps_it(tmp_path):
 
 
 def test_newer_versions_are_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match=r"model\.safetensors.*format version 2.*\nUpgrade"):
-        apis.load_model(write_model("swdf", format_version=2))
-    with pytest.raises(InputError, match=r"dataset\.json.*format version 2.*\nUpgrade"):
-        apis.check(write_dataset(tmp_path / "data", format_version=2))
+    with pytest.raises(InputError, match=r"model\.safetensors.*format version 3.*\nUpgrade"):
+        apis.load_model(write_model("swdf", format_version=3))
+    with pytest.raises(InputError, match=r"dataset\.json.*format version 3.*\nUpgrade"):
+        apis.check(write_dataset(tmp_path / "data", format_version=3))

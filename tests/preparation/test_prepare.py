@@ -63,7 +63,7 @@ def test_statistics_are_of_valid_training_pixels_alone(tmp_path, out):
         values[:, :9] = -1
         raster.write(values)
     write_raster(images / "b.tif", np.full((3, 64, 96), 1e6, "float32"), north_up(1000))
-    manifest = prepare(images, mines, out, tile=40, **PINS)
+    manifest = prepare(images, mines, out, tile=40, skip_range_check=True, **PINS)
     valid = values[:, 9:].reshape(3, -1).astype(float)
     np.testing.assert_allclose(manifest.imagery.mean, valid.mean(1))
     np.testing.assert_allclose(manifest.imagery.std, valid.std(1))
@@ -199,11 +199,11 @@ def test_plain_pictures_with_repeated_names_and_a_site_pattern(tmp_path, out):
 
 def test_bands_match_by_name_and_pixel_sizes_are_evened_out(tmp_path, out):
     images, mines = three_sites(tmp_path, names=["B2", "B3", "B4"])
-    fine = np.broadcast_to(np.uint16([4, 3, 2])[:, None, None], (3, 128, 192))
+    fine = np.broadcast_to(np.uint16([604, 603, 602])[:, None, None], (3, 128, 192))
     write_raster(images / "b.tif", fine, north_up(1000, size=5), names=["B04", "B03", "B02"])
     manifest = prepare(images, mines, out, bands=[3, 2, 1], **PINS)
     image, mask, _ = read_tile(out, manifest.tiles_of("val")[0])
-    assert image.shape == (3, 64, 96) and image[:, 9, 9].tolist() == [4, 3, 2]
+    assert image.shape == (3, 64, 96) and image[:, 9, 9].tolist() == [604, 603, 602]
     assert mask.sum() == 32 * 24
 
 

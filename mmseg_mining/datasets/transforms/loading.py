@@ -4,7 +4,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import read_tile
 
 
 @TRANSFORMS.register_module()
@@ -16,10 +16,8 @@ class LoadRaster(BaseTransform):
     """
 
     def transform(self, results: dict) -> dict:
-        layers = []
-        for path in (results[key] for key in ("img_path", "aux_path") if key in results):
-            with Scene(path, find_collar=False) as scene:
-                layers.append(scene.read().transpose(1, 2, 0))
+        paths = [results[key] for key in ("img_path", "aux_path") if key in results]
+        layers = [read_tile(path).transpose(1, 2, 0) for path in paths]
         image = np.ascontiguousarray(np.concatenate(layers, axis=2))
         results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         results["image_bands"] = layers[0].shape[2]

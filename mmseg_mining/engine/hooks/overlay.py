@@ -13,7 +13,7 @@ from PIL import Image
 
 from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.pictures import overlay, to_picture
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import read_tile
 
 LARGEST_LOGGED = 1024
 
@@ -58,8 +58,7 @@ class OverlayHook(Hook):
 
 
 def _panels(runner: Runner, sample: SegDataSample) -> tuple[str, np.ndarray]:
-    with Scene(sample.img_path, find_collar=False) as scene:
-        image = scene.read()
+    image = read_tile(sample.img_path)
     picture, palette = to_picture(image), runner.visualizer.dataset_meta["palette"]
     truth, prediction = (
         layer.data[0].long().cpu().numpy() for layer in (sample.gt_sem_seg, sample.pred_sem_seg)

@@ -11,9 +11,9 @@ from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.io.benchmarks import DEEPGLOBE_CLASSES
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.rasters import open_raster, reading
-from mmseg_mining.preparation.converters.download import unpacked
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.preparation.converters.download import open_benchmark, unpacked
 from mmseg_mining.preparation.labels import ReadLabels
-from mmseg_mining.preparation.sources import Source, survey_sources
 from mmseg_mining.preparation.splits import Piece
 from mmseg_mining.preparation.writer import DatasetWriter
 
@@ -37,7 +37,7 @@ def convert_deepglobe(source: Path, out: Path) -> Manifest:
         images.sort(key=lambda path: zlib.crc32(path.name.encode()))
         pieces = [
             Piece(one, SPLIT_CYCLE[index % len(SPLIT_CYCLE)], one.path.stem, one.grid.outline)
-            for index, one in enumerate(survey_sources(images, find_collar=False))
+            for index, one in enumerate(open_benchmark(images))
         ]
         writer = DatasetWriter(_Masks(), DEEPGLOBE_CLASSES, TILE_SIZE, pixel_size=PIXEL_SIZE)
         return writer.write(pieces, out, download.names)
@@ -49,7 +49,7 @@ def _mask_of(image: Path) -> Path:
 
 class _Masks:
     @contextmanager
-    def open(self, source: Source) -> Iterator[ReadLabels]:
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
         path = _mask_of(source.path)
         with open_raster(path) as raster, reading(path):
             is_white = raster.read()[:3] >= 128  # the values are not all 0 or 255

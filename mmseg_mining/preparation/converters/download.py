@@ -1,18 +1,23 @@
 """A download as one list of files, whether it is a folder, a zip file, or zip files in either."""
 
+import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import scratch_folder
 from mmseg_mining.io.rasters import is_raster
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene_files import SceneFiles
 from mmseg_mining.limits import ArchiveBudget
+from mmseg_mining.preparation.sources import at_one_pixel_size, open_alike
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,14 @@ class Download:
     @property
     def rasters(self) -> list[Path]:
         return [path for path in self.names if is_raster(path)]
+
+
+def open_benchmark(paths: Sequence[Path], bands: Sequence[int] | None = None) -> list[Scene]:
+    """A benchmark scores every pixel, so none is taken for fill."""
+    files = list(map(SceneFiles.at, paths))
+    return at_one_pixel_size(
+        open_alike(files, bands, partial(Scene.open, nodata=math.nan, use_alpha=False))
+    )
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,10 @@ from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.io.benchmarks import ISPRS_COLOURS
 from mmseg_mining.io.dataset_folder import SPLITS, Manifest
 from mmseg_mining.io.rasters import open_raster, reading
-from mmseg_mining.io.second_modality import AuxSource
-from mmseg_mining.preparation.converters.download import Download, unpacked
+from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.second_modality import Aux, open_heights
+from mmseg_mining.preparation.converters.download import Download, open_benchmark, unpacked
 from mmseg_mining.preparation.labels import ReadLabels
-from mmseg_mining.preparation.sources import Source, survey_sources
 from mmseg_mining.preparation.splits import Piece
 from mmseg_mining.preparation.writer import DatasetWriter
 
@@ -47,17 +47,11 @@ class ISPRSBenchmark:
             files = self._find(download)
             split_of = self._present(download, files)
             images = [files["image"][tile] for tile in split_of]
-            # The same three bands from Potsdam's RGB files as from its RGBIR ones, whose
-            # infrared may be tagged as alpha.
-            sources = [survey_sources([path], (1, 2, 3), find_collar=False)[0] for path in images]
+            # The same three bands from Potsdam's RGB files as from its RGBIR ones.
+            sources = [open_benchmark([path], (1, 2, 3))[0] for path in images]
             heights = _heights(download, files, list(split_of))
             pieces = [
-                Piece(
-                    replace(source, aux=heights.get(tile), use_alpha=False),
-                    split,
-                    tile,
-                    source.grid.outline,
-                )
+                Piece(source, split, tile, source.grid.outline, aux=heights.get(tile))
                 for source, (tile, split) in zip(sources, split_of.items(), strict=True)
             ]
             full, eroded = (
@@ -119,11 +113,13 @@ class ISPRSBenchmark:
 
 def _heights(
     download: Download, files: Mapping[str, Mapping[str, Path]], tiles: list[str]
-) -> dict[str, AuxSource]:
+) -> dict[str, Aux]:
     """Normalised heights if every tile has them, or else absolute ones as relief."""
     for kind in ("ndsm", "dsm"):
         if set(tiles) <= set(files[kind]):
-            return {tile: AuxSource(files[kind][tile], (1,), kind == "dsm") for tile in tiles}
+            return {
+                tile: Aux(open_heights(files[kind][tile], (1,)), kind == "dsm") for tile in tiles
+            }
     packed = [name.name for name in download.names.values() if name.suffix.lower() == ".rar"]
     warnings.warn(
         f"{download.source} lacks heights for some tiles, so the dataset has no second modality."
@@ -152,7 +148,7 @@ class _ColourLabels:
             self._class_of[tuple(part // 255 for part in colour)] = index
 
     @contextmanager
-    def open(self, source: Source) -> Iterator[ReadLabels]:
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
         path = self._masks[source.path]
         assert path is not None
         with open_raster(path) as raster, reading(path):

@@ -8,10 +8,9 @@ from mmseg_mining.io.benchmarks import FJMINE_CLASSES, TVRSI_COLOURS
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.legend import parse_value_map
 from mmseg_mining.io.pairing import pair_by_name
-from mmseg_mining.preparation.converters.download import unpacked
+from mmseg_mining.preparation.converters.download import open_benchmark, unpacked
 from mmseg_mining.preparation.converters.layout import images_and_masks, published_splits
 from mmseg_mining.preparation.labels import MaskLabels
-from mmseg_mining.preparation.sources import survey_sources
 from mmseg_mining.preparation.splits import Piece
 from mmseg_mining.preparation.writer import DatasetWriter
 
@@ -31,7 +30,7 @@ class TiledBenchmark:
             splits = published_splits(download, images)
             if "train" not in splits.values():
                 raise InputError(source, "has no training split.", "Give the whole dataset.")
-            sources = survey_sources(images, find_collar=False)
+            sources = open_benchmark(images)
             pairs = pair_by_name(images, masks, "mask", download.names)
             labels = MaskLabels(sources, pairs, parse_value_map(self.value_map))
             pieces = [Piece(s, splits[s.path], s.path.stem, s.grid.outline) for s in sources]

@@ -1,0 +1,70 @@
+"""Which band is which: the usual spellings of a band's name, and the colours they stand for."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+Names = Sequence[str | None]
+
+RGB = ["red", "green", "blue"]
+SYNONYMS = {"r": "red", "g": "green", "b": "blue", "near infrared": "nir"}
+NANOMETRES = {"blue": (460, 515), "green": (535, 585), "red": (630, 690), "nir": (825, 850)}
+# Sentinel-2 and Landsat 8 and 9 number the visible bands alike. Landsat 4 to 7 are one lower.
+NUMBERED = {"b2": "blue", "b3": "green", "b4": "red"}
+OLDER_LANDSAT = {"b1": "blue", "b2": "green", "b3": "red", "b4": "nir"}
+
+
+def band_key(name: str | None) -> str:
+    """Spell 'B04', 'SR_B4' and 'B4, central wavelength 665 nm' alike."""
+    text = re.sub(r"[\W_]+", " ", (name or "").casefold()).strip()
+    if number := re.fullmatch(r"(?:sr |toa )?b0*(\d+a?)(?: \d+ ?m| [a-z].*nm)?", text):
+        return f"b{number[1]}"
+    return SYNONYMS.get(text) or re.sub(r"(?<!\d)0+(?=\d)", "", text)
+
+
+def colours_of(names: Names) -> list[str | None]:
+    """Each band's colour, where the names of a scene's bands leave no doubt."""
+    keys = [band_key(name) for name in names]
+    # B1, B2, B3, B4 may be any sensor's, or just a count.
+    is_padded = any(re.match(r"b0\d", name or "", re.IGNORECASE) for name in names)
+    is_known_sensor = "b1" not in keys or "b8a" in keys or "SR_B6" in names
+    numbered = NUMBERED if is_known_sensor or (is_padded and len(keys) > 4) else {}
+    colours = [
+        _stated_colour(name or "") or numbered.get(key)
+        for name, key in zip(names, keys, strict=True)
+    ]
+    counts = Counter(colours)
+    return [colour if counts[colour] == 1 else None for colour in colours]
+
+
+def sensor_names(names: Names, scene_name: str) -> list[str | None]:
+    """Name bands by colour where a Landsat product's name says what their numbers mean."""
+    if not (product := re.match(r"L[CTE]0([45789])_", scene_name)):
+        return list(names)
+    colours = NUMBERED | {"b5": "nir"} if product[1] in "89" else OLDER_LANDSAT
+    return [colours.get(band_key(name), name) for name in names]
+
+
+def match_bands(wanted: Names, names: Names) -> list[int] | None:
+    """The number, from 1, of each wanted band among `names`: by its name, or else its colour."""
+    by_key = {band_key(name): number for number, name in enumerate(names, 1) if name}
+    by_colour = {colour: number for number, colour in enumerate(colours_of(names), 1) if colour}
+    found = [
+        by_key.get(band_key(name)) or by_colour.get(colour or "", 0)
+        for name, colour in zip(wanted, colours_of(wanted), strict=True)
+    ]
+    return found if all(found) and len(set(found)) == len(found) else None
+
+
+def _stated_colour(name: str) -> str | None:
+    key = band_key(name)
+    words = set(re.findall(r"[a-z]+", name.casefold())) | {key}
+    if words & {"edge", "coastal", "deep", "infra"}:
+        return None
+    if len(colours := words & NANOMETRES.keys()) == 1:
+        return colours.pop()
+    if wavelength := re.search(r"(\d+(?:\.\d+)?) ?nm", name):
+        for colour, (shortest, longest) in NANOMETRES.items():
+            if shortest <= float(wavelength[1]) <= longest:
+                return colour
+    return None

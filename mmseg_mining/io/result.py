@@ -1,0 +1,272 @@
+"""A result: the map as it was reported, which means the same to every later command."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+from affine import Affine
+from rasterio.crs import CRS
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.geo.classes import MapClass, default_disturbed
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane, merge_grids
+from mmseg_mining.io.class_raster import ClassMap, ClassRaster
+from mmseg_mining.io.dates import date_of
+from mmseg_mining.io.polygon_map import BurntMap, PolygonMap, polygons_digest
+from mmseg_mining.io.rasters import files_of, is_raster, open_raster, read_grid
+from mmseg_mining.io.result_folder import CLASSES, POLYGONS, is_edited, read_summary
+from mmseg_mining.io.vectors import LAYER_SEPARATOR, Layer, file_of, parts_of
+
+# Metres, for reading polygons as a raster where nothing says what they were traced from.
+DEFAULT_PIXEL_SIZE = 5
+
+
+class Result(dict[str, Any]):
+    """A result folder. Its items are the figures of `summary.json`.
+
+    The map is what the report showed: inside the area of interest, without the polygons under the
+    minimum area and the ground that was not observed, and with any corrections made by hand since.
+    """
+
+    def __init__(self, folder: Path, summary: Mapping[str, Any]) -> None:
+        super().__init__(summary)
+        self.folder = folder
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "Result":
+        result = cls(Path(folder), read_summary(Path(folder)))
+        if not result or "unfinished" in result:
+            raise InputError(
+                folder,
+                "was cut off while it was being replaced." if result else "holds no result.",
+                "Run the command that makes it again.",
+            )
+        return result
+
+    @classmethod
+    def behind(cls, source: PathLike) -> "Result | None":
+        """The result that a folder, its class raster or its polygons stand for, if any."""
+        path, layer = file_of(source), str(source).partition(LAYER_SEPARATOR)[2]
+        if path.is_dir():
+            return cls.open(path) if read_summary(path) else None
+        is_its_map = path.name in (CLASSES, POLYGONS) and layer in ("", "polygons")
+        if is_its_map and path.name in read_summary(path.parent).get("files", {}):
+            return cls.open(path.parent)
+        return None
+
+    def __repr__(self) -> str:
+        hectares = self.get("disturbed_hectares")
+        figure = "" if hectares is None else f", {hectares:,.2f} ha disturbed"
+        return f"<Result of {self.get('subject')} in {self.folder}{figure}>"
+
+    def file(self, name: str) -> Path | None:
+        """One of the result's files, if it has that."""
+        path = self.folder / name
+        return path if name in self["files"] and path.is_file() else None
+
+    @property
+    def classes(self) -> list[MapClass]:
+        if "classes" not in self:
+            raise InputError(self.folder, "holds no map.", "Give the map that it was made from.")
+        return [MapClass(entry["id"], entry["name"], entry["colour"]) for entry in self["classes"]]
+
+    @property
+    def disturbed(self) -> list[int]:
+        """The ids of the classes that were counted as disturbed land."""
+        return [entry["id"] for entry in self["classes"] if entry["disturbed"]]
+
+    @property
+    def min_area(self) -> float:
+        """Polygons of fewer hectares are in the class raster, but not in the map."""
+        return self["settings"]["min_area"] if self.get("below_min_area_hectares") else 0
+
+    @property
+    def has_aoi(self) -> bool:
+        return "aoi" in self["settings"]
+
+    @property
+    def dates(self) -> list[str]:
+        """Those of its scenes or, failing that, the one in its name. For change, the later."""
+        dates = {
+            scene.get("date") or date_of({}, [Path(scene["path"]).stem])
+            for scene in self["origin"].get("scenes", [])
+        }
+        names = [Path(self["subject"]).stem, self.folder.resolve().name]
+        return sorted(filter(None, dates)) or list(filter(None, [date_of({}, names)]))
+
+    @cached_property
+    def digest(self) -> str | None:
+        """Of the polygons as they are now."""
+        if (path := self.file(POLYGONS)) and is_edited(self.folder, POLYGONS, self):
+            Layer.read(path, preferred="polygons")  # names whatever keeps them from being read
+            return polygons_digest(path)
+        return self.get("polygons_digest")
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the polygons were changed after the figures were written."""
+        return self.digest != self.get("polygons_digest")
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether the map holds corrections by hand: its own, its scenes' or its source's."""
+        return self.get("corrected", False) or any(part.is_edited for part in self.parts)
+
+    @cached_property
+    def parts(self) -> list["Result"]:
+        """The results that make up the map: this one or, once any has changed, a batch's scenes."""
+        changed = [
+            scene.folder
+            for row, scene in self._scenes
+            if scene.digest != row.get("polygons_digest", scene.get("polygons_digest"))
+        ]
+        if changed and self.is_edited:
+            raise InputError(
+                self.folder / POLYGONS,
+                f"was corrected, and so was {changed[0]}, which is part of it.",
+                "Keep the corrections in one of the two, and restore the other.",
+            )
+        if changed and len(self._scenes) < len(self._scene_rows):
+            raise InputError(self.folder, "lacks some of its scenes' folders.", "Map them again.")
+        return [scene for _, scene in self._scenes] if changed else [self]
+
+    @property
+    def raster(self) -> Path | None:
+        """The class raster, as long as no corrected polygons overrule it."""
+        return None if self.is_edited else self.file(CLASSES)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that a command must not replace while it reads this map."""
+        edited = [part.folder / POLYGONS for part in self.parts if part.is_edited]
+        return [*edited, *filter(None, [self.file(CLASSES)])]
+
+    @property
+    def polygons(self) -> gpd.GeoDataFrame:
+        """Each polygon's class, hectares and confidence, with any corrections."""
+        return gpd.read_file(self.folder / POLYGONS, layer="polygons")
+
+    def polygon_map(self, field: str | None = None, allow_new: bool = False) -> PolygonMap:
+        polygons = PolygonMap.read(self.folder / POLYGONS, field, self.classes, allow_new)
+        if polygons.extent or not polygons.observed:
+            return polygons
+        # Format version 1 did not store the extent. Its figures and grids tell most of it.
+        if self["unobserved_hectares"] <= 0.01 * self["observed_hectares"]:
+            return replace(polygons, extent=polygons.observed)
+        if self.has_aoi or not self._scene_grids:
+            return polygons
+        plane, crs = Plane.of_grids(self._scene_grids), polygons.observed.features.crs
+        outlines = plane.to_crs(np.array([plane.outline(x) for x in self._scene_grids]), crs)
+        features = gpd.GeoDataFrame(geometry=outlines, crs=crs)
+        return replace(polygons, extent=Layer(polygons.observed.source, features))
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        """Those that the map was made on, if they are known."""
+        if "grids" not in self:  # format version 1
+            return merge_grids(self._scene_grids) if self._scene_grids else []
+        return list(map(_described_grid, self["grids"]))
+
+    def class_map(self) -> ClassMap:
+        """The map, to be read as a raster."""
+        if self.raster and not (self.has_aoi or self.min_area):
+            raster = ClassRaster(self.raster)
+            raster.disturbed, raster.dates = self.disturbed, self.dates
+            return raster
+        if self.raster and is_edited(self.folder, CLASSES, self):
+            raise InputError(
+                self.raster,
+                "was edited after its polygons were traced.",
+                "Run 'measure' on the folder, and give its result.",
+            )
+        whole = self.polygon_map()
+        parts = [whole if part is self else part.polygon_map() for part in self.parts]
+        grids = self.grids or whole.grids(self._pixel_size)
+        return BurntMap(self.folder, parts, whole, grids, self.disturbed, self.dates)
+
+    @property
+    def _scene_rows(self) -> list[dict[str, Any]]:
+        return [row for row in self.get("scenes", []) if row["observed_hectares"] is not None]
+
+    @cached_property
+    def _scenes(self) -> list[tuple[dict[str, Any], "Result"]]:
+        """A batch's scenes, as far as their folders are still with it."""
+        found = ((row, Result.behind(self.folder / row["folder"])) for row in self._scene_rows)
+        return [(row, scene) for row, scene in found if scene]
+
+    @cached_property
+    def _scene_grids(self) -> list[Grid]:
+        rasters = [self.file(CLASSES), *(scene.file(CLASSES) for _, scene in self._scenes)]
+        is_whole = len(self._scenes) == len(self._scene_rows)
+        return [read_grid(path) for path in rasters if path and is_whole]
+
+    @property
+    def _pixel_size(self) -> float:
+        if pixels := sum(entry["pixels"] or 0 for entry in self["classes"]):
+            return (self["observed_hectares"] * SQUARE_METRES_PER_HECTARE / pixels) ** 0.5
+        sizes = (scene.get("pixel_size") for scene in self["origin"].get("scenes", []))
+        return min(filter(None, sizes), default=DEFAULT_PIXEL_SIZE)
+
+
+def describe_grid(grid: Grid) -> dict[str, Any]:
+    """As `Result.grids` reads it."""
+    return {
+        "shape": list(grid.shape),
+        "transform": list(grid.transform)[:6],
+        "crs": grid.crs and grid.crs.to_wkt(),
+    }
+
+
+def _described_grid(described: Mapping[str, Any]) -> Grid:
+    (height, width), crs = described["shape"], described["crs"]
+    return Grid(height, width, Affine(*described["transform"]), crs and CRS.from_wkt(crs))
+
+
+def is_class_map(source: PathLike) -> bool:
+    """Whether labels are a raster or a result, and not a plain layer of features."""
+    return is_raster(Path(source)) or Result.behind(source) is not None
+
+
+def open_class_map(
+    source: PathLike, value_map: str | None = None, nodata: float | None = None
+) -> ClassMap:
+    """A result, a class raster, or a copy of a result's polygons, to be read as a raster."""
+    if result := find_result(source, value_map):
+        return result.class_map()
+    path = file_of(map_in(source))
+    if path.suffix.lower() != ".gpkg":
+        return ClassRaster(path, value_map, nodata)
+    polygons = PolygonMap.read(source)
+    grids, disturbed = polygons.grids(DEFAULT_PIXEL_SIZE), default_disturbed(polygons.classes)
+    return BurntMap(path, [polygons], polygons, grids, disturbed, [])
+
+
+def map_in(source: PathLike) -> PathLike:
+    """A folder that is not read as a result stands for its class raster."""
+    return Path(source, CLASSES) if Path(source, CLASSES).is_file() else source
+
+
+def find_result(source: PathLike, value_map: str | None = None) -> Result | None:
+    """With a value map, a result's class raster is read as anyone else's would be."""
+    result = Result.behind(source)
+    return None if result and value_map and result.file(CLASSES) else result
+
+
+def source_files(source: PathLike) -> list[Path]:
+    """The files that hold a raster, a layer or a result that the user has named."""
+    path = file_of(source)
+    if result := Result.behind(source):
+        folders = dict.fromkeys([result.folder, *(part.folder for part in result.parts)])
+        return [x for folder in folders for x in (folder / CLASSES, *parts_of(folder / POLYGONS))]
+    if not path.exists():
+        raise InputError(path, "does not exist.", "Check the path.")
+    if not is_raster(path):
+        return parts_of(path)
+    with open_raster(path) as raster:
+        return files_of(raster)
