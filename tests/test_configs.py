@@ -1,8 +1,10 @@
 import pytest
 import torch
-from mmseg.registry import MODELS
+from mmseg.registry import MODELS, TRANSFORMS
 
 from mmseg_mining import apis
+from mmseg_mining.datasets import RandomRadiometry
+from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.engine.config_files import shipped_configs
 from mmseg_mining.engine.networks import inference_config
 from mmseg_mining.errors import InputError
@@ -18,6 +20,18 @@ def test_every_config_builds(name):
     image = torch.randn(1, 3 + getattr(model.backbone, "aux_channels", 0), 32, 32)
     with torch.no_grad():
         assert model.predict(image)[0].seg_logits.data.shape == (model.num_classes, 32, 32)
+
+
+@pytest.mark.parametrize("name", [*shipped_configs(), "stock.py"])
+def test_every_config_trains_with_the_default_gain_and_offset_jitter(name, dataset, tmp_path):
+    (tmp_path / "stock.py").write_text(
+        "_base_ = ['mmseg::upernet/upernet_r50_4xb4-80k_ade20k-512x512.py']"
+    )
+    cfg = resolve_config(name, data=dataset) if name == "stock.py" else apis.load_config(name)
+    (step,) = [x for x in cfg.train_dataloader.dataset.pipeline if x.type == "RandomRadiometry"]
+    jitter, default = TRANSFORMS.build(step), RandomRadiometry()
+    for setting in ("brightness", "band_limit", "offset", "band_offset"):
+        assert getattr(jitter, setting) == getattr(default, setting) > 0
 
 
 def test_the_papers_recipe():

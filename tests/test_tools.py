@@ -56,9 +56,8 @@ def test_two_cpu_processes_train_and_score_as_one_does(tmp_path):
     options = "--data", "data", "--work-dir", "run"
     steps = "--cfg-options", "train_cfg.max_iters=50", "train_dataloader.batch_size=6"
     # From some starts, so narrow a head would never predict the rarer class, and score nothing.
-    loss = "model.decode_head.loss_decode"
-    weights = f"{loss}.class_weight=[1.0,6.0]", f"{loss}.avg_non_ignore=False"
-    log = run(ROOT / "tools/dist_train.sh", TINY, 2, *options, *steps, *weights)
+    weights = "model.decode_head.loss_decode.class_weight=[1.0,6.0]"
+    log = run(ROOT / "tools/dist_train.sh", TINY, 2, *options, *steps, weights)
     run(ROOT / "tools/dist_test.sh", TINY, "run/model.safetensors", 2, *options)
     assert "GPU number: 2" in log
     alone = apis.test(TINY, "run/model.safetensors", "data", split="val")

@@ -73,7 +73,14 @@ def _print_report(path: Path) -> None:
 
 
 def _print_model_file(path: Path) -> None:
-    print(f"Model file: {path}" if path.exists() else f"Checkpoints: {path.parent}")
+    from mmseg_mining.io.model_file import ModelCard  # slow to import, and --help needs none
+
+    if not path.exists():
+        print(f"Checkpoints: {path.parent}")
+        return
+    if best := ModelCard.read(path).training.get("best"):
+        print("Kept the best weights: {metric} was {score:.2f} at step {step}".format(**best))
+    print(f"Model file: {path}")
 
 
 def _print_export(export: "Export") -> None:

@@ -3,6 +3,8 @@
 from mmseg_mining.engine.amp import CpuAmpOptimWrapper
 from mmseg_mining.engine.hooks import (
     AdaptationHook,
+    BestWeightsHook,
+    CollapseHook,
     FiniteLossHook,
     ModelFileHook,
     OverlayHook,
@@ -16,6 +18,8 @@ from mmseg_mining.engine.sampler import ForegroundSampler
 
 __all__ = [
     "AdaptationHook",
+    "BestWeightsHook",
+    "CollapseHook",
     "CpuAmpOptimWrapper",
     "FiniteLossHook",
     "ForegroundSampler",

@@ -52,21 +52,6 @@ def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
         ) from error
 
 
-def as_resumable(checkpoint: dict[str, Any], source: str) -> dict[str, Any]:
-    """What mmengine needs to carry on, and nothing that it would run or delete."""
-    if not {"iter", "epoch"} <= checkpoint.get("meta", {}).keys():
-        raise InputError(source, "holds no run to resume.", "Start from it with load_from alone.")
-    checkpoint["meta"].pop("config", None)  # Python source
-    info = checkpoint.get("message_hub", {}).get("runtime_info", {})
-    for key in [key for key in info if key.startswith("best_ckpt")]:
-        # The next best checkpoint deletes this path, so it must be the run's own.
-        info[key] = str(
-            Path(source).with_name(f"best_{Path(str(info[key])).stem.removeprefix('best_')}.pth")
-        )
-    hub = {"log_scalars": {}, "runtime_info": info, "resumed_keys": dict.fromkeys(info, True)}
-    return checkpoint | {"message_hub": hub}
-
-
 def weights_in(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     weights = checkpoint.get("state_dict", checkpoint.get("model", checkpoint))
     return {

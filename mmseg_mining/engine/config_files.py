@@ -1,5 +1,6 @@
 """Finding and reading config files."""
 
+import copy
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -37,14 +38,35 @@ def load_config(config: PathLike, options: Mapping[str, Any] | None = None) -> C
         # mmengine has no hook for `package::` bases, so its resolver is replaced for this call.
         with patch.object(Config, "_get_cfg_path", _resolve_base):
             cfg = Config.fromfile(path)
-        cfg.merge_from_dict(dict(options or {}))
     except Exception as error:  # a config is a program, and may fail in any way
         raise InputError(
             path,
             f"cannot be loaded ({type(error).__name__}: {error}).",
-            "Correct the config, its bases or --cfg-options.",
+            "Correct the config or its bases.",
         ) from error
+    merge_options(cfg, options or {})
     return cfg
+
+
+def merge_options(cfg: Config, options: Mapping[str, Any], replace: bool = True) -> None:
+    """Apply settings with dotted keys. Without `replace`, their `_delete_` removes nothing."""
+    options = copy.deepcopy(dict(options))  # mmengine would take `_delete_` out of the caller's
+    try:
+        cfg.merge_from_dict(options if replace else _without_deletions(options))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            "--cfg-options",
+            f"do not fit {cfg.filename or 'the config'} ({type(error).__name__}: {error}).",
+            "Correct their keys.",
+        ) from error
+
+
+def _without_deletions(options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_deletions(value) if isinstance(value, dict) else value
+        for key, value in options.items()
+        if str(key).split(".")[-1] != "_delete_"
+    }
 
 
 _resolve_as_mmengine_does = Config._get_cfg_path

@@ -50,7 +50,7 @@ def load_for_fine_tuning(model: nn.Module, weights: Mapping[str, Tensor], source
     """Load what fits. The classes and bands may be new, and the normalisation is the new data's."""
     skipped = {key for key in model.state_dict() if "data_preprocessor." in key}
     gaps = misfits(model, weights).keys() - skipped
-    network = inference_weights(model.state_dict()).keys()
+    network = inference_weights(model, model.state_dict()).keys()
     if len(gaps & network) > len(network) / 2:
         raise InputError(
             source,

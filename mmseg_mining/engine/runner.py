@@ -20,28 +20,47 @@ from mmseg.registry import RUNNERS
 from torch import nn
 
 from mmseg_mining.engine.checkpoints import (
-    as_resumable,
     load_exactly,
     read_checkpoint,
     read_weights,
     weights_in,
 )
-from mmseg_mining.engine.configuration import fit_to_dataset, require_sound_data
+from mmseg_mining.engine.config import ResolvedConfig, folder_of, name_of, resolve_config
 from mmseg_mining.engine.networks import inference_weights
 from mmseg_mining.engine.pretrained import (
     complete_pretrained,
     load_for_fine_tuning,
     pretrained_parts,
 )
-from mmseg_mining.engine.stacks import skip_trained_batches, without_missing_options
+from mmseg_mining.engine.resuming import prepare_resume
+from mmseg_mining.engine.stacks import (
+    fix_class_weights,
+    skip_trained_batches,
+    without_missing_options,
+)
 from mmseg_mining.engine.unpickling import guarded_loading
-from mmseg_mining.engine.work_dir import checkpoints, protect_existing_run, run_files
+from mmseg_mining.engine.work_dir import (
+    can_save_config,
+    check_prediction_folders,
+    check_work_dir,
+    checkpoints,
+    claim_work_dir,
+    run_files,
+)
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
 from mmseg_mining.models.layers import CrossScan, allow_batch_of_one
 from mmseg_mining.ops.scan_backends import backend_for
+from mmseg_mining.preparation.checking import check_dataset
 
-ALWAYS_ON_HOOKS = ("FiniteLossHook", "ProgressHook", "SharedBuffersHook", "ModelFileHook")
+ALWAYS_ON_HOOKS = (
+    "FiniteLossHook",
+    "ProgressHook",
+    "SharedBuffersHook",
+    "BestWeightsHook",
+    "CollapseHook",
+    "ModelFileHook",
+)
 _RUN_NUMBERS = count(1)
 
 
@@ -52,31 +71,41 @@ class MiningRunner(Runner):
     It reads three further config keys: `overwrite`, to replace the run in the work folder;
     `trust_checkpoints`, to open checkpoints that pickle code; and `check_data`, which False
     turns off.
+
+    Attributes:
+        record: What hooks add to the model file's `training`.
     """
 
-    _overwrites = False
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.record: dict[str, Any] = {}
+        self._overwrites = False
+        super().__init__(*args, **kwargs)
 
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> "MiningRunner":
-        cfg = copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(copy.deepcopy(cfg))
-        if cfg.get("train_cfg"):
-            protect_existing_run(cfg)
-        # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
-        overwrite = cfg.pop("overwrite", False)
-        fit_to_dataset(cfg)
-        is_resuming = cfg.get("resume") and checkpoints(Path(cfg.work_dir))
-        if cfg.get("train_cfg") and cfg.get("check_data", True) and not is_resuming:
-            require_sound_data(cfg)
-        saving = cfg.get("default_hooks", {}).get("checkpoint") or {}
-        if saving.get("max_keep_ckpts") == 1:
-            saving["max_keep_ckpts"] = 2  # mmengine deletes the old one before it writes the new
-        # mmengine keeps loggers and visualizers by name, so runs in one process would share them.
-        name = cfg.get("experiment_name") or Path(cfg.work_dir).name
-        cfg.experiment_name = f"{name}_{next(_RUN_NUMBERS)}"
-        (cfg.get("visualizer") or {}).pop("name", None)
-        runner = super().from_cfg(cfg)
+        if isinstance(cfg, ResolvedConfig):
+            cfg = copy.deepcopy(cfg)
+        else:
+            cfg = resolve_config(cfg if isinstance(cfg, Config) else Config(cfg))
+        with claim_work_dir(cfg):
+            if cfg.get("train_cfg"):
+                check_work_dir(cfg)
+                _check_data(cfg)
+            else:
+                check_prediction_folders(cfg)
+            # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
+            overwrite = cfg.pop("overwrite", False)
+            # mmengine keeps loggers and visualizers by name, so runs in one process would share.
+            name = cfg.get("experiment_name") or Path(cfg.work_dir).name
+            cfg.experiment_name = f"{name}_{next(_RUN_NUMBERS)}"
+            (cfg.get("visualizer") or {}).pop("name", None)
+            runner = super().from_cfg(cfg)
         runner._overwrites = overwrite
         return runner
+
+    def train(self) -> nn.Module:
+        with claim_work_dir(self.cfg):
+            return super().train()
 
     @property
     def network(self) -> nn.Module:
@@ -101,14 +130,27 @@ class MiningRunner(Runner):
     def build_model(self, model: nn.Module | dict) -> nn.Module:
         try:
             with guarded_loading(self._trusts_checkpoints):
-                return super().build_model(model)
+                built = super().build_model(model)
         except Exception as error:  # any registered part may fail, in any way
             raise InputError(
-                self.cfg.filename or "The config",
+                name_of(self.cfg),
                 f"its model cannot be built ({type(error).__name__}: {error}).",
                 "Correct the model's settings. If timm could not fetch its weights, check the "
                 "connection, or ask for a random start with "
                 "--cfg-options model.backbone.pretrained=False.",
+            ) from error
+        fix_class_weights(built)
+        return built
+
+    def build_evaluator(self, evaluator: Any) -> Any:
+        try:
+            return super().build_evaluator(evaluator)
+        except TypeError as error:
+            raise InputError(
+                name_of(self.cfg),
+                f"its metrics cannot be built ({error}).",
+                "Correct their settings. --data puts ConfusionMetric in place of mmseg's; "
+                "for theirs, set the evaluator's type too.",
             ) from error
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
@@ -144,7 +186,7 @@ class MiningRunner(Runner):
 
     def dump_config(self) -> None:
         # A test must not replace the config that a run left in the same folder.
-        if self.cfg.get("train_cfg"):
+        if self.cfg.get("train_cfg") and (not self.cfg.filename or can_save_config(self.cfg)):
             super().dump_config()
 
     def _init_model_weights(self) -> None:
@@ -178,10 +220,10 @@ class MiningRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         weights = weights_in(checkpoint)
         if not self.cfg.get("train_cfg"):
-            load_exactly(self.network, inference_weights(weights), filename)
+            load_exactly(self.network, inference_weights(self.network, weights), filename)
         elif self._weights_to_resume():
             load_exactly(self.network, weights, filename)
-            checkpoint = as_resumable(checkpoint, filename)
+            checkpoint = prepare_resume(self, checkpoint, Path(filename))
         else:
             load_for_fine_tuning(self.network, weights, filename)
         self._has_loaded = True
@@ -204,3 +246,13 @@ class MiningRunner(Runner):
             return str(own[-1])
         # A model file has no optimiser to resume: it is where a fine-tuning run starts.
         return None if str(self._load_from).endswith(".safetensors") else self._load_from
+
+
+def _check_data(cfg: Config) -> None:
+    """The quick part of `check`, on what a new run trains on."""
+    if not cfg.get("check_data", True) or (cfg.get("resume") and checkpoints(Path(cfg.work_dir))):
+        return
+    if root := folder_of(cfg.train_dataloader):
+        check_dataset(root, thorough=False).require_sound()
+    if target := cfg.train_dataloader.dataset.get("target_root"):
+        check_dataset(Path(target), thorough=False, with_masks=False).require_sound()

@@ -12,6 +12,8 @@ from unittest.mock import Mock, patch
 
 import torch
 from mmengine.dataset import InfiniteSampler
+from mmseg.models.losses import CrossEntropyLoss, cross_entropy
+from torch import Tensor, nn
 
 _torch_load = torch.load
 _TENSOR_PARTS = {
@@ -52,6 +54,24 @@ def without_missing_options(optim_wrapper: dict) -> dict:
         return optim_wrapper
     optimizer = {key: value for key, value in optim_wrapper["optimizer"].items() if key != "fused"}
     return {**optim_wrapper, "optimizer": optimizer}
+
+
+def fix_class_weights(model: nn.Module) -> None:
+    """Make a cross-entropy with class weights their weighted mean, as PyTorch's is.
+
+    The default stack's fails with `avg_non_ignore`, and OpenMMLab's on any ignored pixel.
+    """
+    losses: list[Any] = [part for part in model.modules() if isinstance(part, CrossEntropyLoss)]
+    for loss in losses:
+        if loss.cls_criterion is cross_entropy and loss.class_weight is not None:
+            loss.cls_criterion = _weighted_cross_entropy
+
+
+def _weighted_cross_entropy(logits: Tensor, labels: Tensor, weight: Any, **options: Any) -> Tensor:
+    if options["avg_factor"] is None and options["reduction"] == "mean":
+        counted = labels[labels != options["ignore_index"]]
+        options["avg_factor"] = options["class_weight"].float()[counted].sum()
+    return cross_entropy(logits, labels, weight, **options)
 
 
 def skip_trained_batches(loop: Any) -> None:

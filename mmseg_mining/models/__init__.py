@@ -4,7 +4,12 @@ from mmseg_mining.models.backbones import CycleGenerator, MambaResNet, TwoStream
 from mmseg_mining.models.data_preprocessor import RasterPreprocessor
 from mmseg_mining.models.decode_heads import FastUPerHead, GeneratorHead, MPLNetHead, SWDFHead
 from mmseg_mining.models.necks import SWDFNeck
-from mmseg_mining.models.segmentors import MPLNetDistiller, OMRoadNet, SelfTrainer
+from mmseg_mining.models.segmentors import (
+    MPLNetDistiller,
+    OMRoadNet,
+    SelfTrainer,
+    TrainingSegmentor,
+)
 
 __all__ = [
     "CycleGenerator",
@@ -18,5 +23,6 @@ __all__ = [
     "SWDFHead",
     "SWDFNeck",
     "SelfTrainer",
+    "TrainingSegmentor",
     "TwoStreamResNet",
 ]

@@ -11,7 +11,7 @@ from mmseg.registry import RUNNERS
 
 from mmseg_mining import apis
 from mmseg_mining.engine.checkpoints import read_weights
-from mmseg_mining.engine.configuration import use_dataset
+from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
 from tests.helpers import ROOT, north_up, three_sites, tiny_student, write_raster
@@ -104,10 +104,9 @@ def test_resuming_restores_the_pool_and_predict_draws_centre_lines(trained, doma
     assert "Road network" in (result.folder / "report.html").read_text("utf-8")
 
 
-def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains, tmp_path):
-    cfg = apis.load_config("omroadnet_quick", OPTIONS["omroadnet_quick"])
-    cfg.merge_from_dict({"target": str(domains / "target"), "work_dir": str(tmp_path)})
-    use_dataset(cfg, domains / "source")
+def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains):
+    folders = {"data": domains / "source", "target": domains / "target"}
+    cfg = resolve_config("omroadnet_quick", OPTIONS["omroadnet_quick"], **folders)
     runner = RUNNERS.build(cfg)
     model, data = runner.model, pseudo_collate([runner.train_dataloader.dataset[0]])
     model.progress = 0.99
@@ -152,8 +151,30 @@ def test_a_mining_model_moves_to_a_new_region(model_file, dataset, tmp_path):
         amp=True,
         cfg_options=options,
     )
+    assert "collapse" not in ModelCard.read(adapted).training
     assert read_weights(adapted).keys() == read_weights(model_file).keys()
     assert apis.test("selftrain_quick", adapted, "region", cfg_options=LOADERS)["IoU.mining"] > 70
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_run_that_collapses_says_so(model_file, dataset, tmp_path, capsys, has_labels):
+    def adapt(steps):
+        # With no weight on the mines, the network unlearns them.
+        options = LOADERS | {"model.decode_head.loss_decode.class_weight": [1, 0]}
+        options |= {"optim_wrapper.optimizer.lr": 0.03, "param_scheduler": None}
+        options |= {"train_cfg.max_iters": steps, "log_level": "ERROR"}
+        folders = {"teacher": model_file, "target": target, "resume": True}
+        model = apis.train("selftrain_quick", dataset, **folders, cfg_options=options)
+        return ModelCard.read(model).training["collapse"]
+
+    target = shutil.copytree(dataset, tmp_path / "target")
+    if not has_labels:
+        shutil.rmtree(target / "ann_dir")
+    reason = adapt(12)
+    assert ("validation tiles fell from" if has_labels else "of the target") in reason
+    assert f"Adaptation collapsed: {reason}" in capsys.readouterr().out
+    if has_labels:  # a resumed run still compares with the model that it began from
+        assert adapt(13).partition(" to ")[0] == reason.partition(" to ")[0]
 
 
 def test_what_is_missing_is_named(domains, dataset):

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from sklearn.metrics import jaccard_score
 
 from mmseg_mining import apis
 from mmseg_mining.comparison.scores import Run, summarise
+from mmseg_mining.engine.checkpoints import read_weights
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.dataset_folder import Manifest, read_mask
+from mmseg_mining.io.model_file import ModelCard, write_model_file
 from mmseg_mining.preparation.folds import deal_folds, write_fold
 from tests.helpers import TINY, box, mine_scene, read_tile, three_sites, tiny_mplnet, write_layer
 
@@ -73,6 +76,31 @@ def test_a_student_learns_from_the_teacher_before_it(dataset):
     configs[0], options = "mplnet_teacher_quick.py", tiny_mplnet() | {"log_level": "WARNING"}
     with pytest.raises(InputError, match=r"student.seed3: holds a run of other"):
         apis.compare(configs, dataset, "out", seeds=[3], cfg_options=options)
+
+
+def test_load_from_fine_tunes_each_run(model_file, dataset):
+    start = shutil.copy(model_file.with_name("iter_60.pth"), "start.pth")
+    options = {"load_from": start, "optim_wrapper.optimizer.lr": 1e-4}
+    apis.compare([TINY], dataset, "out", seeds=[0], cfg_options=options)
+    model, key = Path("out/tiny_config/seed0/model.safetensors"), "decode_head.conv_seg.weight"
+    # Adam's first step moves a weight by the rate, and the schedule's second has a rate of 0.
+    moved = (read_weights(model)[key] - read_weights(start)[key]).abs().max()
+    assert moved == pytest.approx(1e-4, rel=0.1) and ModelCard.read(model).training["steps"] == 2
+    shutil.copy(model_file.with_name("iter_30.pth"), start)
+    with pytest.raises(InputError, match="other data or settings"):
+        apis.compare([TINY], dataset, "out", seeds=[0], cfg_options=options)
+
+
+def test_new_runs_do_not_join_those_of_unrecorded_jitter(dataset):
+    jitter = "_base_.train_dataloader.dataset.pipeline.insert(2, dict(type='RandomRadiometry'))"
+    configs = [write_config("jittered.py", jitter)]
+    rows = apis.compare(configs, dataset, "out", seeds=[0]).rows
+    model = Path("out/jittered/seed0/model.safetensors")
+    weights = {key: value.numpy().copy() for key, value in read_weights(model).items()}
+    write_model_file(model, weights, replace(ModelCard.read(model), training={"steps": 2}))
+    assert apis.compare(configs, dataset, "out", seeds=[0]).rows == rows
+    with pytest.raises(InputError, match="seed0: holds a run of other"):
+        apis.compare(configs, dataset, "out", seeds=[0, 1])
 
 
 def test_the_interval_is_scipys_paired_bootstrap_over_sites():

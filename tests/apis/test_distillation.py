@@ -11,7 +11,7 @@ from mmseg.registry import RUNNERS
 
 from mmseg_mining import apis
 from mmseg_mining.engine.checkpoints import read_weights
-from mmseg_mining.engine.configuration import use_dataset
+from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
 from tests.helpers import (
@@ -31,9 +31,11 @@ from tests.test_tools import run
 @pytest.fixture(scope="module")
 def runner(dataset, teacher_file, tmp_path_factory):
     """A finished second stage, with the student in memory."""
-    cfg = apis.load_config("mplnet_quick", tiny_student(steps=30) | {"teacher": str(teacher_file)})
-    cfg.work_dir = str(tmp_path_factory.mktemp("student"))
-    use_dataset(cfg, dataset)
+    options = tiny_student(steps=30) | {"work_dir": str(tmp_path_factory.mktemp("student"))}
+    # Thirty steps are too few to learn to bear the strong jitter.
+    jitter = {"brightness": 0.2, "offset": 0, "band_offset": 0}
+    options["train_dataloader.dataset.pipeline.5"] = jitter
+    cfg = resolve_config("mplnet_quick", options, data=dataset, teacher=teacher_file)
     runner = RUNNERS.build(cfg)
     runner.train()
     return runner
@@ -146,7 +148,7 @@ def test_what_is_missing_is_named(dataset, teacher_file, model_file, tmp_path):
         apis.train("mplnet_quick", "plain", teacher=teacher_file)
     with pytest.raises(InputError, match="--teacher"):
         apis.train("mplnet_quick", dataset)
-    with pytest.raises(InputError, match="not an MPLNet teacher"):
+    with pytest.raises(InputError, match="not a teacher for MPLNetDistiller"):
         apis.train("mplnet_quick", dataset, teacher=model_file)
     twice = tiny_mplnet() | {"model.backbone.aux_channels": 0, "model.backbone.use_mfm": False}
     teacher = apis.train("mplnet_teacher_quick", "plain", cfg_options=twice)

@@ -63,12 +63,21 @@ class Payload:
 
 
 def open_by(route, path, dataset):
-    resnet = {"_delete_": True, "type": "ResNet", "depth": 18, "base_channels": 2}
+    resnet = {
+        "_delete_": True,
+        "type": "ResNet",
+        "depth": 18,
+        "base_channels": 2,
+        "stem_channels": 2,
+    }
     timm = {"checkpoint_path": str(path), "type": "TIMMBackbone", "model_name": "test_resnet"}
+    head = {"type": "FCNHead", "in_channels": 16, "channels": 8, "num_classes": 2}
+    heads = {"model.neck": None, "model.auxiliary_head": None}
+    heads["model.decode_head"] = {"_delete_": True, **head}
     options = {
         "load_from": {"load_from": str(path)},
         "address": {"load_from": f"http://127.0.0.1:9/{path.name}"},  # found in torch's cache
-        "pretrained": {"model.backbone": resnet | {"pretrained": str(path)}},
+        "pretrained": {"model.backbone": resnet | {"pretrained": str(path)}, **heads},
         "timm": {"model.backbone": {"_delete_": True, **timm, "pretrained": False}},
     }
     if route in options:

@@ -1,4 +1,6 @@
 from mmseg_mining.engine.hooks.adaptation import AdaptationHook, PseudoLabelHook
+from mmseg_mining.engine.hooks.best_weights import BestWeightsHook
+from mmseg_mining.engine.hooks.collapse import CollapseHook
 from mmseg_mining.engine.hooks.finite_loss import FiniteLossHook
 from mmseg_mining.engine.hooks.model_file import ModelFileHook
 from mmseg_mining.engine.hooks.overlay import OverlayHook
@@ -8,6 +10,8 @@ from mmseg_mining.engine.hooks.teacher import TeacherHook
 
 __all__ = [
     "AdaptationHook",
+    "BestWeightsHook",
+    "CollapseHook",
     "FiniteLossHook",
     "ModelFileHook",
     "OverlayHook",

@@ -29,6 +29,8 @@ class TwoStreamResNet(BaseModule):
         init_cfg: As for any mmengine module.
     """
 
+    takes_second_modality = True
+
     def __init__(
         self,
         out_channels: Sequence[int],

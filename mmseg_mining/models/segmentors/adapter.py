@@ -4,31 +4,35 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmseg.models import EncoderDecoder
 from mmseg.models.utils import resize
 from mmseg.utils import SampleList
 from torch import Tensor
 
 from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.models.segmentors.base import TrainingSegmentor
 
 
-class Adapter(EncoderDecoder):
+class Adapter(TrainingSegmentor):
     """An `EncoderDecoder` that trains on the samples of an `AdaptationDataset`.
 
     Args:
         warm_up: The share of training that sees the source alone. 1 makes it the source-only model.
-        foreground_weight: Weight in the cross-entropy of every class but the first.
+        foreground_weight: Weight in the cross-entropy of every class but the first. A
+            `class_weight` in the head's loss takes its place.
         **kwargs: As for `EncoderDecoder`.
 
     Attributes:
-        progress: The share of training that is done. The runner keeps it up to date.
         pictures: Batches from the latest step, by name, for `AdaptationHook` to draw.
     """
 
+    starts_from_teacher = True
+
     def __init__(self, warm_up: float, foreground_weight: float = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.warm_up, self.foreground_weight = warm_up, foreground_weight
-        self.progress = 0.0
+        self.warm_up = warm_up
+        given = getattr(getattr(self.decode_head, "loss_decode", None), "class_weight", None)
+        usual = [1] + [foreground_weight] * (self.num_classes - 1)
+        self.class_weight = usual if given is None else given
         self.pictures: dict[str, Tensor] = {}
 
     @property
@@ -60,8 +64,10 @@ class Adapter(EncoderDecoder):
         logits = resize(
             logits.float(), labels.shape[1:], mode="bilinear", align_corners=self.align_corners
         )
-        losses = F.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none")
-        losses = losses * torch.where(labels > 0, self.foreground_weight, 1)
+        class_weight = logits.new_tensor(self.class_weight)
+        losses = F.cross_entropy(
+            logits, labels, class_weight, ignore_index=IGNORE, reduction="none"
+        )
         losses = losses if weights is None else losses * weights
         return losses.sum() / (labels != IGNORE).sum().clamp(min=1)
 

@@ -1,6 +1,6 @@
 """MPLNet's second stage: a student that learns from a frozen two-modality teacher."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +12,11 @@ from mmseg.utils import SampleList, add_prefix
 from torch import Tensor, nn
 
 from mmseg_mining.models.layers import GatedCue, LogitPrompt
+from mmseg_mining.models.segmentors.base import TrainingSegmentor
 
 
 @MODELS.register_module()
-class MPLNetDistiller(EncoderDecoder):
+class MPLNetDistiller(TrainingSegmentor):
     """The student, and the prompts that its teacher gives it in training.
 
     Prediction is `EncoderDecoder`'s own, so it cannot involve the teacher. The teacher is not a
@@ -29,10 +30,9 @@ class MPLNetDistiller(EncoderDecoder):
         distillation_weight: Weight of tau^2 KL(teacher || student).
         prompt_weight: Weight of the loss on the prompted output.
         **kwargs: As for `EncoderDecoder`. The backbone must take cues, as `MambaResNet` does.
-
-    Attributes:
-        progress: The share of training that is done. The runner keeps it up to date.
     """
+
+    needs_teacher = True
 
     def __init__(
         self,
@@ -50,7 +50,14 @@ class MPLNetDistiller(EncoderDecoder):
         widths = zip(teacher_channels, self.backbone.out_channels, strict=True)
         self.cues = nn.ModuleList(GatedCue(*pair) for pair in widths)
         self.logit_prompt = LogitPrompt(self.out_channels, tau)
-        self.progress = 0.0
+
+    @classmethod
+    def settings_for_teacher(cls, teacher: Mapping[str, Any]) -> dict[str, Any] | None:
+        """A teacher's backbone takes two modalities, and its config gives the fused widths."""
+        backbone = MODELS.module_dict.get(str(teacher["backbone"]["type"]).removeprefix("mmseg."))
+        if not getattr(backbone, "takes_second_modality", False):
+            return None
+        return {"teacher_channels": teacher["backbone"]["out_channels"]}
 
     def set_teacher(self, teacher: EncoderDecoder) -> None:
         frozen = teacher.to(self.data_preprocessor.device).eval().requires_grad_(False)

@@ -1,0 +1,408 @@
+"""The config that will run: its bases, then the dataset, then the user's options."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, ConfigDict
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
+
+from mmseg_mining.engine.config_files import SHIPPED, load_config, merge_options
+from mmseg_mining.engine.networks import checked_config, declared, inference_config, part_class
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
+from mmseg_mining.io.benchmarks import CLASSES_BY_DATASET
+from mmseg_mining.io.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.imagery import Imagery
+from mmseg_mining.io.model_file import ModelCard
+
+FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)
+PREPROCESSOR = "RasterPreprocessor"
+VALIDATION = ("val_dataloader", "val_cfg", "val_evaluator")
+TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", *VALIDATION)
+
+
+class ResolvedConfig(Config):
+    """What `resolve_config` returns. A runner takes it as it is."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A run that scores a checkpoint, and does not train. The fields are those of `apis.test`."""
+
+    checkpoint: str
+    split: str = "test"
+    evaluator: Sequence[Mapping[str, Any]] | None = None
+    tta: bool = False
+    out: PathLike | None = None
+    show: bool = False
+    show_dir: PathLike | None = None
+    wait_time: float = 2
+
+
+def resolve_config(
+    config: PathLike | Config,
+    options: Mapping[str, Any] | None = None,
+    *,
+    data: PathLike | None = None,
+    target: PathLike | None = None,
+    teacher: PathLike | None = None,
+    amp: bool = False,
+    scoring: Scoring | None = None,
+) -> ResolvedConfig:
+    """Settle everything about a run, so that nobody edits a config to use their own imagery.
+
+    Args:
+        config: A file, a shipped config's name, or a loaded config, which is left unchanged.
+        options: Settings with dotted keys. They win over the config and over the dataset.
+        data: A dataset folder, in place of the config's own data.
+        target: The dataset folder to adapt to.
+        teacher: The model file to distil, or to start from.
+        amp: Train in mixed precision.
+        scoring: What to score, in place of training.
+
+    Raises:
+        InputError: The config, the data and the options do not go together.
+    """
+    cfg = copy.deepcopy(config) if isinstance(config, Config) else load_config(config)
+    options = dict(options or {})
+    if "model" not in cfg:
+        raise InputError(name_of(cfg), "has no `model`.", "Give a whole config, not a base.")
+    planned = dict(cfg.get("train_cfg") or {})
+
+    if data is not None:
+        _use_dataset(cfg, Path(data))
+    for key, path, example in (("target", target, "selftrain"), ("teacher", teacher, "mplnet")):
+        if path and key not in cfg:
+            remedy = f"Use a config that does, such as {example}_quick."
+            raise InputError(name_of(cfg), f"takes no {key}.", remedy)
+        cfg.merge_from_dict({key: str(path)} if path else {})
+    if scoring:
+        cfg.merge_from_dict(dict.fromkeys(TRAINING))
+        options = {key: x for key, x in options.items() if key.split(".")[0] not in TRAINING}
+
+    # The options go in twice: they choose what is fitted, such as the backbone or the number of
+    # steps, and then win over whatever the fitting wrote.
+    merge_options(cfg, options)
+    if manifest := manifest_of(cfg):
+        _fit_to_dataset(cfg, manifest, scoring)
+    if cfg.get("train_cfg"):
+        _stretch_schedule(cfg, planned)
+    merge_options(cfg, options, replace=False)
+
+    if scoring:
+        _set_up_scoring(cfg, scoring)
+    elif cfg.get("train_cfg"):
+        _complete_training(cfg, amp)
+    if not cfg.get("work_dir"):
+        cfg.work_dir = str(Path("work_dirs", Path(name_of(cfg)).stem))
+    cfg.setdefault("default_scope", "mmseg")
+    cfg.setdefault("runner_type", "MiningRunner")
+    return ResolvedConfig(cfg._cfg_dict, cfg.text, cfg.filename)
+
+
+def name_of(cfg: Config) -> str:
+    return cfg.filename or "The config"
+
+
+def folder_of(loader: ConfigDict | None) -> Path | None:
+    """The dataset folder that a loader reads, unless it reads one of mmseg's datasets."""
+    if loader and loader.dataset.get("type") in FOLDER_DATASETS:
+        return Path(loader.dataset.data_root)
+    return None
+
+
+def manifest_of(cfg: Config) -> Manifest | None:
+    """The description of the folder that a config trains on or, failing that, tests on."""
+    root = folder_of(cfg.get("train_dataloader")) or folder_of(cfg.get("test_dataloader"))
+    return Manifest.read(root) if root else None
+
+
+def target_of(cfg: Config) -> Manifest | None:
+    """The target's description, if the config trains towards one."""
+    if "target" not in cfg or not cfg.get("train_dataloader"):
+        return None
+    if not cfg.target:
+        raise InputError(
+            name_of(cfg),
+            "adapts to a target, but has none.",
+            "Make one with 'mmseg-mining prepare IMAGES --out TARGET', and give it with --target.",
+        )
+    return Manifest.read(Path(cfg.target))
+
+
+def dicts_in(config: Any) -> Iterator[ConfigDict]:
+    """Every dict in a part of a config, at any depth."""
+    if isinstance(config, dict):
+        yield config
+        config = list(config.values())
+    if isinstance(config, list | tuple):
+        for item in config:
+            yield from dicts_in(item)
+
+
+def as_list(setting: Any) -> list:
+    """For the settings that mmengine takes as one item, several or none."""
+    if isinstance(setting, list | tuple):
+        return list(setting)
+    return [setting] if setting else []
+
+
+def _use_dataset(cfg: Config, root: Path) -> None:
+    """Point the loaders at a dataset folder.
+
+    A config written for one of mmseg's datasets also gets this package's pipelines and metric,
+    since mmseg's own assume 8-bit BGR pictures.
+    """
+    classes = Manifest.read(root).classes
+    base = load_config(SHIPPED / "_base_/datasets/folder.py")
+    if not folder_of(cfg.get("train_dataloader")):
+        for head, loss in _losses(cfg.model):
+            if len(as_list(loss.get("class_weight"))) == head.num_classes != len(classes):
+                del loss["class_weight"]  # they are for the other dataset's classes
+    for split in SPLITS:
+        loader = cfg.get(f"{split}_dataloader")
+        kind = loader and loader.dataset.get("type")
+        if split != "train" and kind != "FolderDataset" and CLASSES_BY_DATASET.get(kind) != classes:
+            # Another dataset's scoring protocol does not apply.
+            cfg[f"{split}_evaluator"] = base[f"{split}_evaluator"]
+        if kind not in FOLDER_DATASETS:
+            cfg[f"{split}_dataloader"] = _in_place_of(loader, base[f"{split}_dataloader"])
+            if split != "train":
+                cfg[f"{split}_cfg"] = cfg.get(f"{split}_cfg") or {}
+            if split == "test":
+                cfg.tta_pipeline = base.tta_pipeline
+        cfg[f"{split}_dataloader"].dataset.update(type="FolderDataset", data_root=str(root))
+
+
+def _in_place_of(stock: ConfigDict | None, ours: ConfigDict) -> ConfigDict:
+    """Our loader, with the batch and crop sizes of the training loader that it replaces."""
+    if stock and ours.dataset.split == "train":
+        ours.batch_size = stock.get("batch_size", ours.batch_size)
+        crops = [part for part in dicts_in(stock) if part.get("type") == "RandomCrop"]
+        for transform in ours.dataset.pipeline:
+            if crops and transform["type"] == "RandomCrop":
+                transform["crop_size"] = crops[0]["crop_size"]
+    return ours
+
+
+def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) -> None:
+    """Give the model the classes, bands and normalisation of the config's dataset folder."""
+    if target := target_of(cfg):
+        _use_target(cfg, manifest, target)
+    if scoring and (tested := Path(scoring.checkpoint)).suffix == ".safetensors":
+        ModelCard.read(tested).require_fit(tested, manifest)
+        if "teacher" in cfg and declared(cfg.model, "starts_from_teacher"):
+            _take_network(cfg, tested, manifest)  # it may be a teacher's network
+    elif not scoring and cfg.get("teacher") and declared(cfg.model, "starts_from_teacher"):
+        _take_network(cfg, Path(cfg.teacher), manifest)
+        cfg.load_from = cfg.teacher
+
+    model = cfg.model.get("module", cfg.model)  # the network inside a test-time augmenter
+    _set_classes(model, len(manifest.classes))
+    imagery = (target or manifest).imagery
+    if len(imagery.bands) != model.backbone.get("in_channels", 3):
+        model.backbone.in_channels = len(imagery.bands)
+    if declared(model, "needs_teacher") and not scoring:
+        _use_teacher(cfg, manifest)
+    aux = _use_second_modality(cfg, model, manifest)
+
+    if (model.get("data_preprocessor") or {}).get("type") != PREPROCESSOR:
+        # Stock models may call `view`, which needs the usual memory format.
+        model.data_preprocessor = {"type": PREPROCESSOR, "channels_last": False}
+    model.data_preprocessor.setdefault("mean", imagery.mean + (aux.mean if aux else []))
+    model.data_preprocessor.setdefault("std", imagery.std + (aux.std if aux else []))
+
+    is_whole = (model.get("test_cfg") or {}).get("mode", "whole") == "whole"
+    if is_whole and any(max(tile.window[2:]) > manifest.tile_size for tile in manifest.tiles):
+        side = manifest.tile_size  # ISPRS keeps its test tiles uncut, at up to 6000 pixels
+        model.test_cfg = {"mode": "slide", "crop_size": (side,) * 2, "stride": (side * 3 // 4,) * 2}
+
+    drawing = cfg.get("default_hooks", {}).get("visualization") or {}
+    if drawing.get("type") != "OverlayHook":
+        shared = {key: drawing[key] for key in ("draw", "show", "wait_time") if key in drawing}
+        hooks = cfg.get("default_hooks", {})
+        cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
+
+
+def _heads(model: ConfigDict) -> Iterator[ConfigDict]:
+    """Every head that counts classes. K-Net, for one, has heads inside its head."""
+    for key in ("decode_head", "auxiliary_head"):
+        for head in as_list(model.get(key)):
+            yield from [part for part in dicts_in(head) if "num_classes" in part] or [head]
+
+
+def _losses(model: ConfigDict) -> Iterator[tuple[ConfigDict, ConfigDict]]:
+    for head in _heads(model):
+        if "num_classes" in head:
+            yield from ((head, loss) for loss in as_list(head.get("loss_decode")))
+
+
+def _set_classes(model: ConfigDict, count: int) -> None:
+    for head in _heads(model):
+        head.num_classes = count
+        # In other parts, `out_channels` is the width of their features.
+        is_logits = issubclass(part_class(head) or BaseDecodeHead, BaseDecodeHead)
+        if is_logits and (head.get("out_channels") != 1 or count > 2):
+            head.pop("out_channels", None)
+
+
+def _use_target(cfg: Config, source: Manifest, target: Manifest) -> None:
+    """Train on both, and validate on the target: the network takes the target's units."""
+    if len(target.imagery.bands) != len(source.imagery.bands):
+        raise InputError(
+            cfg.target,
+            f"has {len(target.imagery.bands)} band(s), and the source {len(source.imagery.bands)}.",
+            "Prepare both with the same bands.",
+        )
+    root, pipelines = str(cfg.target), cfg.target_pipelines
+    cfg.train_dataloader.dataset.update(type="AdaptationDataset", target_root=root, **pipelines)
+    if cfg.get("val_dataloader"):
+        cfg.val_dataloader.dataset.update(type="FolderDataset", data_root=root)
+
+
+def _take_network(cfg: Config, path: Path, manifest: Manifest) -> None:
+    """Put the network of a model file in place of the config's own."""
+    card = ModelCard.read(path)
+    card.require_fit(path, manifest)
+    if card.aux or any(head.get("out_channels") == 1 for head in dicts_in(card.config)):
+        raise InputError(
+            path, "takes a second modality, or has a single logit.", "Adapt another model."
+        )
+    network = {key: value for key, value in checked_config(card, path).items() if key != "type"}
+    for key in ("mean", "std"):
+        network["data_preprocessor"].pop(key, None)
+    cfg.model = {**cfg.model, "neck": None, "auxiliary_head": None, **network, "warm_up": 0}
+
+
+def _use_teacher(cfg: Config, manifest: Manifest) -> None:
+    remedy = "Train a teacher config first, and give its model.safetensors with --teacher."
+    if not cfg.get("teacher"):
+        raise InputError(name_of(cfg), "distils a teacher, but has none.", remedy)
+    card = ModelCard.read(Path(cfg.teacher))
+    settings = declared(cfg.model, "settings_for_teacher")(card.config)
+    if settings is None:
+        raise InputError(cfg.teacher, f"is not a teacher for {cfg.model.type}.", remedy)
+    card.require_fit(Path(cfg.teacher), manifest)
+    cfg.model.update(settings)
+    if card.aux:
+        _load_second_modality(cfg, ["train"], manifest)
+
+
+def _use_second_modality(cfg: Config, model: ConfigDict, manifest: Manifest) -> Imagery | None:
+    """Give it to the segmentor or the backbone that takes one, and return its description."""
+    for part in (model, model.backbone):
+        # 0 is the explicit way to do without.
+        if declared(part, "takes_second_modality") and part.get("aux_channels") != 0:
+            aux = _load_second_modality(cfg, SPLITS, manifest)
+            part.aux_channels = len(aux.bands)
+            return aux
+    return None
+
+
+def _load_second_modality(cfg: Config, splits: Sequence[str], manifest: Manifest) -> Imagery:
+    loaders = [loader for split in splits if (loader := cfg.get(f"{split}_dataloader"))]
+    if manifest.aux is None:
+        raise InputError(
+            loaders[0].dataset.data_root,
+            "has no second modality, and the teacher needs one.",
+            "Prepare it with --aux RASTERS or --aux-bands. To train a teacher that sees the image "
+            "twice, add --cfg-options model.backbone.aux_channels=0.",
+        )
+    for loader in loaders:
+        loader.dataset.with_aux = True
+    return manifest.aux.imagery
+
+
+def _is_by_epoch(cfg: Config) -> bool:
+    return cfg.train_cfg.get("by_epoch") or cfg.train_cfg.get("type") == "EpochBasedTrainLoop"
+
+
+def _stretch_schedule(cfg: Config, planned: Mapping[str, Any]) -> None:
+    """A decay that ended with the config's run ends with the run that the options ask for."""
+    for scheduler in dicts_in(cfg.get("param_scheduler")):
+        length = "max_epochs" if scheduler.get("by_epoch", True) else "max_iters"
+        old, new, begin = planned.get(length), cfg.train_cfg.get(length), scheduler.get("begin", 0)
+        if length == "max_iters" and _is_by_epoch(cfg):
+            if old and not begin and scheduler.get("end") == old:
+                del scheduler["end"]  # the runner counts the steps
+            continue
+        if not (old and new and begin < min(old, new) and scheduler.get("end", old) == old != new):
+            continue
+        if "end" in scheduler:
+            scheduler.end = new
+        if scheduler.get("T_max") in (old, old - begin):
+            scheduler.T_max += new - old
+        if "milestones" in scheduler:
+            scheduler.milestones = [max(step * new // old, 1) for step in scheduler.milestones]
+
+
+def _complete_training(cfg: Config, amp: bool) -> None:
+    """Add what the finished settings imply, and mmengine does not work out."""
+    if amp and cfg.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper":
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if _is_by_epoch(cfg):
+        cfg.train_cfg.pop("max_iters", None)  # a base's
+        sampler = cfg.train_dataloader.get("sampler") or {}
+        if sampler.get("type") == "ForegroundSampler":
+            sampler["by_epoch"] = True
+        elif sampler.get("type") == "InfiniteSampler":
+            sampler["type"] = "DefaultSampler"
+    if not _can_validate(cfg):
+        cfg.merge_from_dict(dict.fromkeys(VALIDATION))
+
+    for head, loss in _losses(cfg.model):
+        loss.setdefault("type", "CrossEntropyLoss")  # as for a head that names no loss
+        weights = loss.get("class_weight")
+        wanted = head.get("out_channels") or head.num_classes
+        if isinstance(weights, list | tuple) and len(weights) != wanted:
+            cause = f"has {len(weights)} weight(s), and the head has {wanted} output(s)."
+            raise InputError("class_weight", cause, "Give one for each, the background first.")
+
+    saving = cfg.get("default_hooks", {}).get("checkpoint") or {}
+    if saving.get("max_keep_ckpts") == 1:
+        saving["max_keep_ckpts"] = 2  # mmengine deletes the old one before it writes the new
+    if saving.get("save_best") and not {"rule", "greater_keys", "less_keys"} & saving.keys():
+        # mmengine knows which way is better for a few names only.
+        scores = as_list(saving["save_best"])
+        saving["rule"] = ["less" if "loss" in name else "greater" for name in scores]
+
+
+def _can_validate(cfg: Config) -> bool:
+    if any(cfg.get(key) is None for key in VALIDATION):
+        return False
+    root, source = folder_of(cfg.val_dataloader), manifest_of(cfg)
+    if root is None or source is None:
+        return True
+    manifest = Manifest.read(root)
+    tiles = manifest.tiles_of(cfg.val_dataloader.dataset.split)
+    if not tiles or (cfg.get("target") and not all(t.mask_path(root).exists() for t in tiles)):
+        return False
+    if len(manifest.classes) != len(source.classes):
+        raise InputError(
+            root,
+            f"has the classes {manifest.classes}, but the source has {source.classes}.",
+            "Prepare it with the source's classes, or without --labels.",
+        )
+    return True
+
+
+def _set_up_scoring(cfg: Config, scoring: Scoring) -> None:
+    cfg.model = inference_config(cfg.model)
+    cfg.load_from, cfg.resume = scoring.checkpoint, False
+    if scoring.evaluator:
+        cfg.test_evaluator = list(scoring.evaluator)
+    if scoring.split != "test":
+        cfg.test_dataloader.dataset.split = scoring.split
+    if scoring.tta:
+        cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
+        cfg.model = {**cfg.get("tta_model", {"type": "SegTTAModel"}), "module": cfg.model}
+    if scoring.out:
+        as_list(cfg.test_evaluator)[0]["output_dir"] = str(scoring.out)
+    if scoring.show or scoring.show_dir:
+        drawing = {"draw": True, "show": scoring.show, "wait_time": scoring.wait_time}
+        merge_options(cfg, {"default_hooks.visualization": drawing})
+    if scoring.show_dir:
+        merge_options(cfg, {"visualizer.save_dir": str(scoring.show_dir)})
