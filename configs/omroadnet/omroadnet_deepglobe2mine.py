@@ -29,6 +29,7 @@ train_pipeline = [
     dict(type="RandomWarp"),
     dict(type="RoadDropout"),
     dict(type="RandomNoise"),
+    dict(type="RandomRadiometry"),
     dict(type="PackSegInputs"),
 ]
 target_pipelines = dict(target_pipeline=[dict(type="LoadRaster"), *geometry])

@@ -24,14 +24,7 @@ train_pipeline = [
     dict(type="RandomWarp"),
     dict(type="RoadDropout"),
     dict(type="RandomNoise"),
-    dict(
-        type="RandomRadiometry",
-        brightness=0.3,
-        contrast=0.8,
-        saturation=1.0,
-        band_gain=0.1,
-        invert=0.5,
-    ),
+    dict(type="RandomRadiometry", contrast=0.8, saturation=1.0, invert=0.5),
     dict(type="PackSegInputs"),
 ]
 _base_.target_pipelines.target_pipeline[1].crop_size = (96, 96)

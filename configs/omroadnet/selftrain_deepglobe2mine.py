@@ -26,9 +26,7 @@ model = dict(
 )
 custom_hooks = [dict(type="AdaptationHook", checks=dict())]
 
-colours = dict(
-    type="RandomRadiometry", brightness=0.3, contrast=0.8, saturation=1.0, band_gain=0.1, invert=0.5
-)
+colours = dict(type="RandomRadiometry", contrast=0.8, saturation=1.0, invert=0.5)
 geometry = [
     dict(type="RandomCrop", crop_size=(512, 512)),
     dict(type="RandomDihedral"),
