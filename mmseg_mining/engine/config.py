@@ -201,6 +201,12 @@ def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) ->
         cfg.load_from = cfg.teacher
 
     model = cfg.model.get("module", cfg.model)  # the network inside a test-time augmenter
+    if "backbone" not in model:
+        raise InputError(
+            name_of(cfg),
+            "has no `model.backbone` to give the dataset's bands to.",
+            "Use a segmentor that has one, such as EncoderDecoder.",
+        )
     _set_classes(model, len(manifest.classes))
     imagery = (target or manifest).imagery
     if len(imagery.bands) != model.backbone.get("in_channels", 3):

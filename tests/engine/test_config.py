@@ -142,6 +142,11 @@ def test_a_model_file_that_predict_would_refuse_is_found_first(dataset, tmp_path
     assert [path.name for path in tmp_path.glob("run/*.pth")] == ["iter_9.pth"]
 
 
+def test_a_model_with_no_backbone_is_refused(dataset):
+    with pytest.raises(InputError, match=r"no `model\.backbone`"):
+        resolve_config(TINY, {"model": {"_delete_": True, "type": "EncoderDecoder"}}, data=dataset)
+
+
 def test_a_new_segmentor_needs_no_entry_elsewhere(dataset, monkeypatch):
     class Probed(TrainingSegmentor):
         def __init__(self, width, **kwargs):
