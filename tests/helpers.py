@@ -109,8 +109,8 @@ def read_band(path, band=1):
         return raster.read(band)
 
 
-def threshold_model(path, bands=3, **card):
-    """A model file that maps a pixel as class 1 exactly where its first band is over 1100.
+def threshold_model(path, bands=3, weights=(1,), threshold=1100, **card):
+    """A model file that maps a pixel as class 1 exactly where its weighted bands pass a threshold.
 
     It passes for one that was trained on the scenes of `mine_scene`.
     """
@@ -146,15 +146,17 @@ def threshold_model(path, bands=3, **card):
     if metadata["format_version"] == 1:
         del metadata["as_stored"]
     kernel = np.zeros((1, bands, 3, 3))
-    kernel[0, 0, 1, 1] = 1
-    weights = {
+    kernel[0, : len(weights), 1, 1] = weights
+    tensors = {
         **{f"data_preprocessor.{k}": np.reshape(x, (-1, 1, 1)) for k, x in statistics.items()},
         "backbone.encoder.0.0.convs.0.conv.weight": kernel,
-        "backbone.encoder.0.0.convs.0.conv.bias": np.array([-(1100 - 800) / 430]),
+        "backbone.encoder.0.0.convs.0.conv.bias": np.array(
+            [(800 * sum(weights) - threshold) / 430]
+        ),
         "decode_head.conv_seg.weight": np.reshape([-2, 2], (2, 1, 1, 1)),
         "decode_head.conv_seg.bias": np.zeros(2),
     }
-    arrays = {name: array.astype("float32") for name, array in weights.items()}
+    arrays = {name: array.astype("float32") for name, array in tensors.items()}
     save_file(arrays, path, {key: json.dumps(value) for key, value in metadata.items()})
     return Path(path)
 

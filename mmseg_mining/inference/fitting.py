@@ -1,11 +1,14 @@
 """Making a scene into what a model was trained on, or saying why it cannot be."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.geo.blending import Predict, fill_gaps
+from mmseg_mining.geo.grid import blocks
 from mmseg_mining.io.bands import RGB, colours_of, match_bands
 from mmseg_mining.io.imagery import Imagery, describe_range
 from mmseg_mining.io.radiometry import (
@@ -13,9 +16,14 @@ from mmseg_mining.io.radiometry import (
     Jitter,
     Levels,
     find_mismatch,
+    restorations,
     suggest_conversion,
 )
 from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
+
+PROBED_PIXELS = 2_000_000
+# The mapped area may move by this share of itself, plus this share of the ground.
+STEADY, NEGLIGIBLE = 0.1, 0.0005
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,41 @@ def fit_scene(
     listed = ", ".join(map(str, numbers))
     note = f"Bands {listed} were taken by position, as in training: no names confirm the order."
     return Fit(_in_model_units(scene, imagery, jitter, check), [note] if is_assumed else [])
+
+
+def check_steady(scene: Scene, imagery: Imagery, predict: Predict, side: int) -> None:
+    """Where only the jitter admits a scene, see that the model does bear it on this ground.
+
+    Some windows are mapped as they are, and again as brought back to the training data's levels.
+    """
+    sample = scene.clear_sample()
+    if not (
+        sample.size and (mismatch := find_mismatch(Levels.of(sample, imagery), imagery, Jitter()))
+    ):
+        return
+    changes = [(1, np.zeros(len(sample))), *restorations(sample, imagery)]
+    windows = list(blocks(scene.grid.whole, side))
+    random.Random(0).shuffle(windows)
+    areas, pixels = np.zeros(len(changes)), 0
+    for window in windows:
+        image = scene.read(window)
+        if not (is_clear := ~np.isnan(image[0])).any():
+            continue
+        padding = [(0, 0), (0, side - window.height), (0, side - window.width)]
+        image = fill_gaps(np.pad(image, padding, constant_values=np.nan))
+        views = np.float32([image * gain + offsets[:, None, None] for gain, offsets in changes])
+        classes = predict(views).argmax(1)[:, : window.height, : window.width]
+        areas += (classes[:, is_clear] > 0).sum(1)
+        if (pixels := pixels + is_clear.sum()) >= PROBED_PIXELS:
+            break
+    if np.ptp(areas) > STEADY * areas.min() + NEGLIGIBLE * pixels:
+        raise InputError(
+            scene,
+            f"is unlike the model's training data ({mismatch}), and that sways the map: "
+            f"{areas[0] / pixels:.1%} of the ground is mapped as it is, and "
+            f"{' or '.join(f'{x / pixels:.1%}' for x in areas[1:])} at the training data's levels.",
+            _remedy(scene, imagery),
+        )
 
 
 def choose_bands(
@@ -102,15 +145,20 @@ def _in_model_units(scene: Scene, imagery: Imagery, jitter: Jitter, check: bool)
         return readings[0]
     sample = readings[0].clear_sample()
     mismatch = find_mismatch(Levels.of(sample, imagery), imagery, jitter)
-    stored = Levels.of(scene.with_units((1, 0)).clear_sample(), imagery)
     raise InputError(
         scene,
         f"has values {describe_range(np.percentile(sample, [1, 99], axis=1))}"
         f"{' once scaled' if readings[0].is_converted else ''}, but the model was trained on "
         f"values {describe_range(imagery.value_range)}: {mismatch}.",
-        suggest_conversion((stored.dark, stored.bright), imagery)
-        + "Check the product's metadata, and convert with --scale and --offset; hide clouds with "
-        "--mask. If the clear ground really is like this, add --skip-range-check.",
+        _remedy(scene, imagery),
+    )
+
+
+def _remedy(scene: Scene, imagery: Imagery) -> str:
+    stored = Levels.of(scene.with_units((1, 0)).clear_sample(), imagery)
+    return suggest_conversion((stored.dark, stored.bright), imagery) + (
+        "Check the product's metadata, and convert with --scale and --offset; hide clouds with "
+        "--mask. If the clear ground really is like this, add --skip-range-check."
     )
 
 

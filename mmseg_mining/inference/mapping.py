@@ -15,7 +15,7 @@ from mmseg_mining.geo.blending import Read, Windowing, blend
 from mmseg_mining.geo.classes import IGNORE, numbered_classes
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.resampling import resample
-from mmseg_mining.inference.fitting import Fit, choose_bands, fit_scene
+from mmseg_mining.inference.fitting import Fit, check_steady, choose_bands, fit_scene
 from mmseg_mining.inference.network import Network
 from mmseg_mining.io.class_raster import creating_class_raster, creating_cog
 from mmseg_mining.io.radiometry import Jitter
@@ -70,7 +70,10 @@ class Mapper:
 
     def fit(self, scene: Scene) -> Fit:
         card = self.network.card
-        return fit_scene(scene, card.imagery, card.jitter, self.bands, not self.skip_range_check)
+        fit = fit_scene(scene, card.imagery, card.jitter, self.bands, not self.skip_range_check)
+        if not self.skip_range_check:
+            check_steady(fit.scene, card.imagery, self.network, self.window_size)
+        return fit
 
     def aux_of(self, scene: Scene) -> Scene | None:
         """The separate raster that a teacher sees beside a scene."""

@@ -15,6 +15,8 @@ FLAT_AREA = 64  # pixels
 # White is a collar's value, and also that of a roof, cloud or quarry that saturates the sensor.
 WHITE = 255
 DOUBTFUL_WHITE_AREA = 1024
+# Ground fades into a value if most pixels this near to it are within so many levels of it.
+RIM, FADED = 6, 10
 
 
 def is_sentinel(stored: np.ndarray) -> np.ndarray:
@@ -37,6 +39,21 @@ def is_flat(stored: np.ndarray, value: float) -> np.ndarray:
 def patch_areas(chosen: np.ndarray) -> np.ndarray:
     """For each chosen pixel, the size of its connected patch. For the others, 0."""
     patches, _ = ndimage.label(chosen, np.ones((3, 3)))
-    areas = np.bincount(patches.ravel()).astype(np.int32)
-    areas[0] = 0
-    return areas[patches]
+    return np.where(chosen, np.bincount(patches.ravel())[patches], 0)
+
+
+def fill_areas(stored: np.ndarray, value: float, missing: np.ndarray) -> np.ndarray:
+    """For each pixel in a flat area of the value, that area's size. For the others, 0.
+
+    Fill has a hard edge. Sand that saturates the sensor, or black water, fades into its value.
+    """
+    flat = is_flat(stored, value) & ~missing
+    areas = patch_areas(flat)
+    areas[areas < FLAT_AREA] = 0
+    if not areas.any() or stored.dtype.kind == "f":
+        return areas
+    patches, count = ndimage.label(areas, np.ones((3, 3)))
+    rims = np.where(flat | missing, 0, ndimage.maximum_filter(patches, 2 * RIM + 1))
+    is_near = (np.abs(stored[:, rims > 0].astype(np.int64) - value) <= FADED).all(0)
+    near, total = (np.bincount(rims[rims > 0], x, count + 1) for x in (is_near, None))
+    return np.where((near > total / 2)[patches], 0, areas)

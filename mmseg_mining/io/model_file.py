@@ -68,8 +68,8 @@ class ModelCard:
 
     @property
     def jitter(self) -> Jitter:
-        """A model that records none bears none, and nor does a teacher in its further bands."""
-        if self.aux and self.aux.in_image:
+        """A model that records none bears none, and nor does a teacher in its second modality."""
+        if self.aux:
             return Jitter()
         return Jitter(**self.training.get("jitter", {}))
 

@@ -51,6 +51,8 @@ class Jitter:
 
 # The ground itself differs by this much from scene to scene, so no check can see less.
 NATURAL = Jitter(gain=1.5, offset=0.5)
+# The range of one scene's values, over that of all the training scenes together.
+LIKELY_CONTRAST = (0.3, 1.5)
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,23 @@ def find_mismatch(levels: Levels, imagery: Imagery, jitter: Jitter) -> str | Non
     expected = dark * np.clip(ratio, 1 / jitter.gain, jitter.gain)
     if levels.dark > max(expected + jitter.offset * deviation, mean + 0.15 * deviation):
         return "even the darkest ground is too bright"
-    if levels.dark < min(expected, dark) - reach and levels.low < dark:
+    if levels.dark < dark - reach and levels.low < dark:
         return "much of the ground is too dark"
     return None
+
+
+def restorations(sample: np.ndarray, imagery: Imagery) -> list[tuple[float, np.ndarray]]:
+    """Each gain, with an offset for each band, that could bring a scene back to the imagery's.
+
+    Its levels may come from an offset alone, or from a gain if that leaves a likely contrast.
+    """
+    levels, (dark, _, bright, _) = Levels.of(sample, imagery), _reference(imagery)
+    gains = [1.0]
+    if min(dark, levels.dark) > 0:
+        contrast = (levels.bright - levels.dark) * dark / levels.dark / (bright - dark or 1)
+        gains += [dark / levels.dark] if LIKELY_CONTRAST[0] < contrast < LIKELY_CONTRAST[1] else []
+    own, wanted = np.percentile(sample, 1, axis=1), np.array(imagery.value_range)[:, 0]
+    return [(gain, wanted - gain * own) for gain in gains]
 
 
 def suggest_conversion(ends: tuple[float, float], imagery: Imagery) -> str:
@@ -196,8 +212,8 @@ def _suggestion(
     misses = {}
     for scale, offset in PRODUCT_CONVERSIONS:
         low, high = np.multiply(ends, scale) + offset
-        # An offset alone explains nothing if the contrast has changed as much as the level.
-        if abs(low - dark) < deviation / 2 and 0.3 < (high - low) / (bright - dark or 1) < 1.5:
+        contrast = (high - low) / (bright - dark or 1)
+        if abs(low - dark) < deviation / 2 and LIKELY_CONTRAST[0] < contrast < LIKELY_CONTRAST[1]:
             misses[scale, offset] = abs(low - dark)
     if not misses or min(misses.values()) > abs(ends[0] - dark) / 2:
         return ""

@@ -239,7 +239,18 @@ class Scene:
     def read_native(self, window: Window) -> np.ndarray:
         """A window of `native_grid`, as float32 (bands, H, W)."""
         stored, missing = self._read_stored(window)
-        missing |= self._flat_fill(stored, window)
+        if self._fills_in(stored):
+            # A patch that reaches past this margin is large enough, wherever the window was cut.
+            around = grown(window, fill.FLAT_AREA, self.native_grid)
+            is_fill, is_doubtful = self._flat_fill(*self._read_stored(around))
+            missing |= is_fill[within(window, around)]
+            for row, col in np.argwhere(is_doubtful[within(window, around)])[:1]:
+                raise InputError(
+                    self,
+                    f"has a flat white area at column {window.col_off + col}, row "
+                    f"{window.row_off + row}, which may be fill or bright ground.",
+                    "Add --nodata 255 if it is fill or cloud, or --nodata none if it is ground.",
+                )
         for hidden in self._hidden:
             missing |= hidden(window)
         return self._values(stored, missing)
@@ -304,36 +315,23 @@ class Scene:
             missing |= _in_enough_bands(stored == self.nodata, self.nodata)
         return stored, missing
 
-    @property
-    def _seeks_fill(self) -> bool:
-        return self.nodata is None or not np.isnan(self.nodata)
+    def _fills_in(self, stored: np.ndarray) -> list[int]:
+        """The usual fill values that some pixel holds in every band."""
+        if self.nodata is not None and np.isnan(self.nodata):
+            return []
+        doubts_white = self.nodata is None and 0 in self.fill_values
+        values = [*self.fill_values, fill.WHITE] if doubts_white else self.fill_values
+        return [value for value in values if fill.is_flat(stored, value).any()]
 
-    @property
-    def _doubts_white(self) -> bool:
-        return self.nodata is None and 0 in self.fill_values
-
-    def _flat_fill(self, stored: np.ndarray, window: Window) -> np.ndarray:
-        found = np.zeros(stored.shape[1:], bool)
-        values = [*self.fill_values, fill.WHITE] if self._doubts_white else self.fill_values
-        present = [x for x in values if self._seeks_fill and fill.is_flat(stored, x).any()]
-        if not present:
-            return found
-        # A patch that reaches past this margin is large enough, so the cut makes no difference.
-        around = grown(window, fill.FLAT_AREA, self.native_grid)
-        wider, missing = self._read_stored(around)
-        for value in present:
-            areas = fill.patch_areas(fill.is_flat(wider, value) & ~missing)[within(window, around)]
-            is_large = areas >= fill.FLAT_AREA
-            if value != fill.WHITE or (is_large.any() and self._has_white_collar):
-                found |= is_large
-            elif areas.max() >= fill.DOUBTFUL_WHITE_AREA:
-                row, col = np.unravel_index(areas.argmax(), areas.shape)
-                raise InputError(
-                    self,
-                    f"is 255 in every band over {areas.max():,} pixels or more, from column "
-                    f"{window.col_off + col}, row {window.row_off + row}: fill, or bright ground.",
-                    "Add --nodata 255 if it is fill or cloud, or --nodata none if it is ground.",
-                )
+    def _flat_fill(self, stored: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """(2, H, W): which pixels are undeclared fill, and which may be."""
+        is_fill, is_doubtful = found = np.zeros((2, *missing.shape), bool)
+        for value in self._fills_in(stored):
+            areas = fill.fill_areas(stored, value, missing)
+            if value != fill.WHITE or (areas.any() and self._has_white_collar):
+                is_fill |= areas > 0
+            else:
+                is_doubtful |= areas >= fill.DOUBTFUL_WHITE_AREA
         return found
 
     @cached_property
@@ -352,13 +350,7 @@ class Scene:
     def _stored_preview(self) -> tuple[np.ndarray, np.ndarray, Grid]:
         grid = self.native_grid.thinned(PREVIEW_PIXELS)
         stored, missing = self._read_stored(self.native_grid.whole, grid.shape)
-        # Thinned pixels are no neighbours, so any that may be fill are left out.
-        for value in self.fill_values if self._seeks_fill else ():
-            missing |= fill.is_flat(stored, value)
-        is_white = fill.is_flat(stored, fill.WHITE)
-        if self._doubts_white and is_white.any() and self._has_white_collar:
-            missing |= is_white
-        return stored, missing, grid
+        return stored, missing | self._flat_fill(stored, missing)[0], grid
 
     @cached_property
     def _hidden(self) -> list[HiddenPixels]:

@@ -83,6 +83,13 @@ def test_white_is_a_collar_at_the_edge_a_roof_when_small_and_otherwise_asked_abo
         np.testing.assert_array_equal(np.isnan(read_tile(tile)[0]), expected)
 
 
+@pytest.mark.parametrize("invert", [False, True])
+def test_sand_that_saturates_and_black_water_are_ground(invert):
+    distance = np.hypot(*np.mgrid[:100, :100])  # from a corner, where a collar would be
+    glare = (255 - (distance - 50).clip(0)).astype("uint8")
+    assert not missing(save(image=np.stack([255 - glare if invert else glare] * 3))).any()
+
+
 def test_heights_keep_their_zeros_and_lose_their_voids():
     heights = np.zeros((100, 100), "float32")
     heights[TRUTH], heights[40, 40] = 10, -32767

@@ -21,7 +21,7 @@ from tests.helpers import (
     write_layer,
     write_raster,
 )
-from tests.pitfalls.scenes import IMAGE, PIXELS, RGB, mined, predict, prepare, save
+from tests.pitfalls.scenes import IMAGE, PIXELS, RGB, TRUTH, mined, predict, prepare, save
 
 LANDSAT = {"scales": [0.275] * 3, "offsets": [-2000] * 3}
 TAGGED = {
@@ -35,9 +35,11 @@ def model(**card):
     return threshold_model("other.safetensors", band_names=RGB, **card)
 
 
-def jittered(gain, offset):
+def jittered(gain, offset, **options):
     value_range = np.percentile(IMAGE, [1, 99], axis=(1, 2)).T.tolist()
-    return model(training={"jitter": {"gain": gain, "offset": offset}}, value_range=value_range)
+    return model(
+        training={"jitter": {"gain": gain, "offset": offset}}, value_range=value_range, **options
+    )
 
 
 @pytest.mark.parametrize("form", TAGGED)
@@ -85,14 +87,28 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[:, 5:15, 5:15], np.s_[:, 12:13]])
-def test_other_radiometry_is_refused_at_any_size_unless_the_model_bears_it(change, part):
+def test_other_radiometry_is_refused_at_any_size(change, part):
     path = save(image=CHANGES[change](IMAGE[part]))
     with pytest.raises(InputError, match="the model was trained on"):
         predict(path)
     with pytest.raises(InputError, match="the model was trained on"):
         apis.explain(model(), path, "a.png")
-    assert predict(path, jittered(2.2, 2))["observed_hectares"]
     assert predict(save("clean.tif", IMAGE[part]))["observed_hectares"]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_what_the_jitter_covers_is_mapped_if_the_model_does_bear_it(change):
+    # Red lies above green on the mines alone, whatever the gain and the offset.
+    image = IMAGE.copy()
+    image[1] = np.where(TRUTH, image[0] - 200, image[0] + 100)
+    path = save(image=CHANGES[change](image))
+    assert mined(predict(path, jittered(2.2, 2, weights=(1, -1, 0), threshold=-1))) == PIXELS
+
+
+@pytest.mark.parametrize("change", ["twice as bright", "half as bright", "raised"])
+def test_a_model_that_does_not_bear_its_jitter_is_caught(change):
+    with pytest.raises(InputError, match="sways the map"):
+        predict(save(image=CHANGES[change](IMAGE)), jittered(2.2, 2))
 
 
 @pytest.mark.parametrize("image", [3 * IMAGE, IMAGE // 4, IMAGE + 2000, IMAGE - 1500.0])
