@@ -62,22 +62,33 @@ class Canvas:
     def to_pixels(self, shape: shapely.Geometry) -> shapely.Geometry:
         return apply_affine(np.array([shape]), ~self.transform)[0]
 
-    def image_of(self, scene: Scene) -> np.ndarray:
-        """A scene's bands on the canvas, (bands, H, W), with NaN where it has none."""
+    def image_of(self, scene: Scene, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """A scene's bands over the canvas, (bands, H, W), with NaN where it has none.
+
+        By default in no more pixels than the scene has detail for: a browser enlarges it.
+        """
         grid = scene.native_grid
         preview, small = scene.preview()
         source, crs, own_crs = small.transform, grid.crs, self.plane.crs
         if crs is None or own_crs is None:  # the plane is the scene's pixels, upside down
             source = Affine.scale(grid.width / small.width, -grid.height / small.height)
             crs = own_crs = pyproj.CRS(3857)
-        image = np.full((len(preview), *self.ids.shape), np.nan, np.float32)
+        if shape is None:
+            detail = (self.plane.outline(grid).area / preview[0].size) ** 0.5
+            shape = tuple(
+                np.ceil(np.multiply(self.ids.shape, min(2 * self.pixel_size / detail, 1))).astype(
+                    int
+                )
+            )
+        stretch = Affine.scale(self.ids.shape[1] / shape[1], self.ids.shape[0] / shape[0])
+        image = np.full((len(preview), *shape), np.nan, np.float32)
         reproject(
             preview,
             image,
             src_transform=source,
             src_crs=crs,
             src_nodata=np.nan,
-            dst_transform=self.transform,
+            dst_transform=self.transform @ stretch,
             dst_crs=own_crs,
             dst_nodata=np.nan,
             resampling=Resampling.bilinear,

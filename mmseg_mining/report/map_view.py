@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from mmseg_mining.analysis.canvas import Canvas
 from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.geo.pictures import to_picture
+from mmseg_mining.geo.pictures import class_edges, to_picture
 from mmseg_mining.geo.shapes import polygon_parts
 from mmseg_mining.io.scene import Scene, reopen
 
@@ -82,13 +82,13 @@ class MapView:
 
 def _imagery(canvas: Canvas, scenes: Iterable[Scene | None]) -> str | None:
     """The first scene lies on top, as it does in the figures."""
-    mosaic = None
+    mosaic: np.ndarray | None = None
     for scene in filter(None, scenes):  # the report does without any that has been moved
         with scene:
             is_comparable = bool(scene.grid.crs) == bool(canvas.plane.crs)
             if not is_comparable:
                 continue
-            image = canvas.image_of(scene)
+            image = canvas.image_of(scene, None if mosaic is None else mosaic.shape[1:])
         mosaic = image if mosaic is None else np.where(np.isnan(mosaic), image, mosaic)
     if mosaic is None:
         return None
@@ -102,9 +102,8 @@ def _overlay(canvas: Canvas, classes: Sequence[Mapping[str, Any]]) -> str:
     for entry in classes:
         colours[entry["id"]] = (*entry["colour"], 100 * (entry["id"] > 0))
     colours[IGNORE] = (*UNOBSERVED, 190)
-    rgba = colours[ids]
-    is_edge = (ndimage.morphological_gradient(ids, size=3) > 0) & (ids > 0) & (ids < IGNORE)
-    rgba[is_edge, 3] = 255
+    rgba = colours.take(ids, axis=0)
+    rgba[class_edges(ids) & (ids > 0) & (ids < IGNORE), 3] = 255
     return _data_url(Image.fromarray(rgba), "png", compress_level=3)
 
 

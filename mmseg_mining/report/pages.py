@@ -1,6 +1,7 @@
 """Pages that need no other file and no network."""
 
 from datetime import datetime, timezone
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import jinja2
 from mmseg_mining import __version__
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
+@cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -17,8 +19,12 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(ha=hectares, percent=percent, file_name=lambda p: Path(p).name)
+    return environment
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
     made = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
-    page = environment.get_template(template).render(version=__version__, made=made, **content)
+    page = _templates().get_template(template).render(version=__version__, made=made, **content)
     path.write_text(page, encoding="utf-8")
 
 

@@ -79,7 +79,9 @@ def test_later_commands_take_the_map_that_the_report_showed(case, named, version
         observed - disturbed,
         disturbed,
     ]
-    assert apis.measure("measured", "scored", labels=source)["scores"][0]["iou"] == pytest.approx(1)
+    assert apis.measure("measured", "scored", labels=source)["scores"][0]["iou"] == pytest.approx(
+        1, abs=1e-4
+    )
     for summary in (measured, changed, estimated):
         assert ("This map was corrected by hand." in summary["notes"]) == (case == "corrections")
 

@@ -35,8 +35,8 @@ def model(**card):
     return threshold_model("other.safetensors", band_names=RGB, **card)
 
 
-def jittered(gain, offset, **options):
-    value_range = np.percentile(IMAGE, [1, 99], axis=(1, 2)).T.tolist()
+def jittered(gain, offset, image=IMAGE, **options):
+    value_range = np.percentile(image, [1, 99], axis=(1, 2)).T.tolist()
     return model(
         training={"jitter": {"gain": gain, "offset": offset}}, value_range=value_range, **options
     )
@@ -102,7 +102,7 @@ def test_what_the_jitter_covers_is_mapped_if_the_model_does_bear_it(change):
     image = IMAGE.copy()
     image[1] = np.where(TRUTH, image[0] - 200, image[0] + 100)
     path = save(image=CHANGES[change](image))
-    assert mined(predict(path, jittered(2.2, 2, weights=(1, -1, 0), threshold=-1))) == PIXELS
+    assert mined(predict(path, jittered(2.2, 2, image, weights=(1, -1, 0), threshold=-1))) == PIXELS
 
 
 @pytest.mark.parametrize("change", ["twice as bright", "half as bright", "raised"])
