@@ -92,6 +92,9 @@ def change(
         survey = measure_map(replace(the_map, extent=extent), unfiltered, stage, corrected, later)
         summary.update(survey.figures, **_origin(sources, results))
         summary.update(change_figures(summary["classes"], total_removed(removed)))
+        models = {x["origin"]["model"]["sha256"] for x in results if x and "model" in x["origin"]}
+        if len(models) > 1:
+            summary["notes"].append("Two models mapped the dates, so their differences count too.")
         summary["settings"] = settings.settings | {
             "min_area": min_area,
             "edge_tolerance": round(tolerance * sizes[finer], 1),

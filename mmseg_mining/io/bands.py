@@ -56,6 +56,12 @@ def match_bands(wanted: Names, names: Names) -> list[int] | None:
     return found if all(found) and len(set(found)) == len(found) else None
 
 
+def rgb_first(bands: Sequence[int], names: Names) -> list[int]:
+    """The same band numbers, with red, green and blue in front if the names tell all three."""
+    front = match_bands(RGB, names) or []
+    return [*front, *(band for band in bands if band not in front)]
+
+
 def _stated_colour(name: str) -> str | None:
     key = band_key(name)
     words = set(re.findall(r"[a-z]+", name.casefold())) | {key}

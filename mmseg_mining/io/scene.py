@@ -17,7 +17,7 @@ from mmseg_mining.files import PathLike, fingerprint
 from mmseg_mining.geo.grid import Grid, blocks, grown, within
 from mmseg_mining.geo.resampling import resample
 from mmseg_mining.io import fill
-from mmseg_mining.io.bands import colours_of, sensor_names
+from mmseg_mining.io.bands import colours_of, rgb_first, sensor_names
 from mmseg_mining.io.clouds import CloudMask, HiddenPixels
 from mmseg_mining.io.dates import date_of
 from mmseg_mining.io.rasters import check_upright, files_of, grid_of, open_raster, reading
@@ -47,7 +47,7 @@ class Header:
         raster = self.dataset
         self.grid, self.dtypes = grid_of(raster), raster.dtypes
         self.scales, self.offsets, self.nodata = raster.scales, raster.offsets, raster.nodatavals
-        self.mask_flags, self.tags = raster.mask_flag_enums, raster.tags()
+        self.mask_flags, self.tags, self.units = raster.mask_flag_enums, raster.tags(), raster.units
         self.parts = [*files.layers, *files_of(raster)]
         self.descriptions: list[str | None] = list(raster.descriptions)
         self.names = sensor_names(self.descriptions, files.path.name)
@@ -115,15 +115,15 @@ class Scene:
     def open(
         cls, source: SceneFiles | PathLike, bands: Sequence[int] | None = None, **view: Any
     ) -> "Scene":
-        """By default all bands but a mask, with the clouds that the scene's own files mark."""
+        """By default all bands but a mask, red first, without the clouds that its files mark."""
         files = source if isinstance(source, SceneFiles) else SceneFiles.at(source)
         header = Header(files)
         if header.grid.transform.is_identity and not header.placement:
             check_upright(files.path)
         if files.cloud_band:
             view.setdefault("clouds", [CloudMask(files.cloud_band)])
-        numbers = range(1, len(header.dtypes) + 1)
-        return cls(header, bands or [n for n in numbers if n != header.alpha], **view)
+        numbers = [n for n in range(1, len(header.dtypes) + 1) if n != header.alpha]
+        return cls(header, bands or rgb_first(numbers, header.names), **view)
 
     def __post_init__(self) -> None:
         count = len(self.header.dtypes)
@@ -199,7 +199,7 @@ class Scene:
         """It changes with the files, and with whatever side files declare of them."""
         header = self.header
         declared = [header.grid, header.nodata, header.scales, header.offsets, header.names]
-        return fingerprint(header.parts, [*declared, header.mask_flags, header.date])
+        return fingerprint(header.parts, [*declared, header.mask_flags, header.units, header.date])
 
     def describe(self) -> dict[str, Any]:
         """What a result records of the scene."""

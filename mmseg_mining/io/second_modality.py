@@ -1,7 +1,8 @@
 """The second modality, on an image's grid: a raster beside it, or further bands of it."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,12 @@ from mmseg_mining.io.scene_files import SceneFiles
 
 # Relief is the height above the mean of a square of this many pixels a side.
 RELIEF_WINDOW = 257
+METRES = {
+    r".*(ft|foot|feet).*": 0.3048,
+    "dm|decimet.*": 0.1,
+    "cm|centimet.*": 0.01,
+    "mm|millimet.*": 0.001,
+}
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,11 @@ class Aux:
 
 
 def open_heights(source: SceneFiles | PathLike, bands: Sequence[int] | None = None) -> Scene:
-    """A raster in which 0 and 255 are ordinary values, as they are among heights."""
-    return Scene.open(source, bands, fill_values=HEIGHT_FILL)
+    """A raster in which 0 and 255 are ordinary values, in metres if it declares another unit."""
+    scene = Scene.open(source, bands, fill_values=HEIGHT_FILL)
+    unit = (scene.header.units[scene.bands[0] - 1] or "").casefold()
+    metres = next((x for pattern, x in METRES.items() if re.fullmatch(pattern, unit)), 1)
+    return replace(scene, unit=metres)
 
 
 class AuxReader:

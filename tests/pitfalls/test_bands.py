@@ -36,7 +36,7 @@ def test_bands_are_known_by_any_usual_name_or_a_declared_colour(names, wanted):
     path = save(image=IMAGE[::-1], names=names, declare=None if names else BGR)
     result = predict(path, threshold_model("m.safetensors", band_names=wanted))
     assert mined(result) == PIXELS and not result["notes"]
-    manifest = prepare([save("first.tif", names=wanted), path])
+    manifest = prepare([path, save("other.tif", names=wanted)])
     assert manifest.imagery.mean == pytest.approx(IMAGE.mean((1, 2)))
 
 

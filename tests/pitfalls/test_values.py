@@ -68,9 +68,12 @@ def test_the_users_conversion_replaces_the_declared_one():
     assert mined(predict(path, scale=2)) == PIXELS
 
 
-def test_heights_have_their_declared_scale():
-    centimetres = np.tile(np.arange(100) * 80, (100, 1)).astype("int16")
-    dsm = write_raster("dsm.tif", centimetres, declare={"scales": [0.01]})
+@pytest.mark.parametrize(
+    ("metres", "declare"), [(0.01, {"scales": [0.01]}), (0.3048, {"units": ["US survey foot"]})]
+)
+def test_heights_have_their_declared_scale_and_unit(metres, declare):
+    heights = np.tile(np.arange(100) * 0.8 / metres, (100, 1)).astype("float32")
+    dsm = write_raster("dsm.tif", heights, declare=declare)
     apis.roads(class_raster("road.tif", [box(0, 48, 100, 4)]), "out", dsm=dsm)
     assert gpd.read_file("out/roads.gpkg", layer="roads").grade_pct[0] == pytest.approx(8, abs=0.1)
     manifest = prepare(save(), aux=dsm, aux_as_is=True)
