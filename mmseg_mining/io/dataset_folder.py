@@ -69,6 +69,7 @@ class Manifest:
 
     Attributes:
         mixed_levels: Whether the user accepted scenes that look to be in different units.
+        has_sites: False for a benchmark's tiles, which do not say which show one mine.
     """
 
     classes: list[str]
@@ -78,6 +79,7 @@ class Manifest:
     tile_size: int
     tiles: list[Tile]
     mixed_levels: bool = False
+    has_sites: bool = True
 
     @classmethod
     def read(cls, root: Path) -> "Manifest":
@@ -106,6 +108,7 @@ class Manifest:
                 tile_size=content["tile_size"],
                 tiles=[Tile(**tile) for tile in content["tiles"]],
                 mixed_levels=content.get("mixed_levels", False),
+                has_sites=content.get("has_sites", True),
             )
         except (KeyError, TypeError) as error:
             raise InputError(

@@ -20,7 +20,14 @@ from mmseg_mining.preparation.statistics import BandStatistics
 def deal_folds(root: Path, count: int) -> list[set[str]]:
     """The sites of each fold, from all the splits, as even as can be in ground and foreground."""
     pixels: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for tile in Manifest.read(root).tiles:
+    manifest = Manifest.read(root)
+    if not manifest.has_sites:
+        raise InputError(
+            root,
+            "does not say which tiles show one mine, so folds would put some on both sides.",
+            "Leave --folds out, to use the benchmark's own split.",
+        )
+    for tile in manifest.tiles:
         pixels[whole_site_of(tile)] += sum(tile.class_pixels), sum(tile.class_pixels[1:])
     ground, foreground = np.array(list(pixels.values())).T
     deal = assign(ground, foreground, dict.fromkeys(map(str, range(count)), 1), seed=0)

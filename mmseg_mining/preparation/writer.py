@@ -68,6 +68,7 @@ class DatasetWriter:
         whole_splits: The splits whose pieces are not cut up.
         eroded_labels: A second set of labels for those splits.
         mixed_levels: Whether to accept scenes that look to be in different units.
+        has_sites: Whether the pieces' sites tell which show the same mine.
     """
 
     labels: LabelReader
@@ -79,6 +80,7 @@ class DatasetWriter:
     whole_splits: Sequence[str] = ()
     eroded_labels: LabelReader | None = None
     mixed_levels: bool = False
+    has_sites: bool = True
 
     def write(
         self, pieces: Sequence[Piece], out: Path, names: Mapping[Path, PurePath] | None = None
@@ -119,6 +121,7 @@ class DatasetWriter:
                 self.tile_size,
                 list(tiles.values()),
                 mixed_levels=bool(odd),
+                has_sites=self.has_sites,
             )
             manifest.write(root)
         return manifest

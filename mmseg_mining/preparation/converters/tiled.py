@@ -35,7 +35,12 @@ class TiledBenchmark:
             labels = MaskLabels(sources, pairs, parse_value_map(self.value_map))
             pieces = [Piece(s, splits[s.path], s.path.stem, s.grid.outline) for s in sources]
             writer = DatasetWriter(
-                labels, self.classes, TILE_SIZE, palette=self.palette, pixel_size=self.pixel_size
+                labels,
+                self.classes,
+                TILE_SIZE,
+                palette=self.palette,
+                pixel_size=self.pixel_size,
+                has_sites=False,
             )
             return writer.write(pieces, out, download.names)
 
