@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 
 from mmseg_mining import apis
-from mmseg_mining.geo.centre_lines import ends_of, merged
+from mmseg_mining.analysis.centre_lines import ends_of, merged
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.geo.shapes import burn
 from mmseg_mining.io.rasters import create_geotiff, read_grid

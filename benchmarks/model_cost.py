@@ -16,8 +16,8 @@ from timing import take_turns
 from torch import Tensor, nn
 
 from mmseg_mining.apis import load_config
-from mmseg_mining.engine.networks import inference_config
 from mmseg_mining.evaluation.cost import count_flops, count_parameters
+from mmseg_mining.models.loading import inference_config
 
 LAYOUT = torch.channels_last
 

@@ -1,20 +1,36 @@
-"""The error that users see."""
+"""The errors that users see. The command line prints them without a traceback."""
 
+import re
 from collections.abc import Sequence
 
 
 class InputError(Exception):
-    """Something the user can put right. The command line prints it without a traceback.
+    """Something that the user can put right.
 
-    Args:
-        subject: The file, folder or option at fault.
+    Attributes:
+        file: The file, folder or option at fault.
         cause: What is wrong with it.
         remedy: What to do about it.
     """
 
-    def __init__(self, subject: object, cause: str = "", remedy: str = "") -> None:
-        # The defaults let torch rebuild the error from its text alone, out of a loader process.
-        super().__init__(f"{subject}: {cause}\n{remedy}" if cause else subject)
+    def __init__(self, file: object, cause: str = "", remedy: str = "") -> None:
+        if not cause:  # torch rebuilds a loader process's error from its traceback alone
+            message = re.split(rf"{type(self).__name__}: ", str(file))[-1].strip()
+            problem, _, remedy = message.partition("\n")
+            file, _, cause = problem.partition(": ")
+        self.file, self.cause, self.remedy = str(file), cause, remedy
+        super().__init__(self.file, cause, remedy)
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}\n{self.remedy}".strip()
+
+
+class DiskFullError(InputError):
+    """The disk that holds `file` has no room left. Nothing partial was kept."""
+
+
+class DivergedError(InputError):
+    """The loss or the weights of the run in `file` stopped being finite."""
 
 
 def bullet_list(items: Sequence[object], limit: int = 20) -> str:

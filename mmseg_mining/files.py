@@ -14,7 +14,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from mmseg_mining.errors import InputError
+from mmseg_mining.errors import DiskFullError, InputError
 
 PathLike = str | os.PathLike[str]
 LEAST_FREE_BYTES = 8 * 2**20
@@ -63,10 +63,10 @@ def check_output_file(out: Path, overwrite: bool, inputs: Iterable[PathLike | No
         raise InputError(out, "exists.", "Give another --out, or replace it with --overwrite.")
 
 
-def require_space(folder: Path) -> None:
+def check_free_space(folder: Path) -> None:
     """GDAL, SQLite and torch report a full disk in other words, or not at all."""
     if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
-        raise InputError(folder, "is on a full disk.", "Make room, and run the command again.")
+        raise DiskFullError(folder, "is on a full disk.", "Make room, and run the command again.")
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def staged_file(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         stage.replace(path)
     except Exception:
-        require_space(path.parent)
+        check_free_space(path.parent)
         raise
     finally:
         stage.unlink(missing_ok=True)
@@ -105,7 +105,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     try:
         yield folder
     except Exception:
-        require_space(home)
+        check_free_space(home)
         raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -16,7 +16,7 @@ MOST_ARCHIVE_MEMBERS = 2_000_000
 DEEPEST_NESTING = 4
 
 
-def require_raster_size(subject: object, height: int, width: int, bands: int = 1) -> None:
+def check_raster_size(subject: object, height: int, width: int, bands: int = 1) -> None:
     if max(height, width) > LONGEST_SIDE or height * width > MOST_PIXELS or bands > MOST_BANDS:
         raise InputError(
             subject,
@@ -26,14 +26,14 @@ def require_raster_size(subject: object, height: int, width: int, bands: int = 1
         )
 
 
-def require_window_size(subject: object, side: int) -> None:
+def check_window_size(subject: object, side: int) -> None:
     if not 0 < side <= LARGEST_WINDOW:
         raise InputError(
             subject, f"asks for {side} pixels a side.", f"Give from 1 to {LARGEST_WINDOW}."
         )
 
 
-def require_class_count(subject: object, count: int) -> None:
+def check_class_count(subject: object, count: int) -> None:
     if count > MOST_CLASSES:
         raise InputError(
             subject,

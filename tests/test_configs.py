@@ -6,8 +6,8 @@ from mmseg_mining import apis
 from mmseg_mining.datasets import RandomRadiometry
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.engine.config_files import shipped_configs
-from mmseg_mining.engine.networks import inference_config
 from mmseg_mining.errors import InputError
+from mmseg_mining.models.loading import inference_config
 
 pytestmark = pytest.mark.usefixtures("registered")
 

@@ -17,10 +17,10 @@ import pytest
 
 from mmseg_mining import apis
 from mmseg_mining.cli import main
-from mmseg_mining.engine.checkpoints import read_checkpoint
 from mmseg_mining.engine.work_dir import checkpoints
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.result_folder import file_hash, read_summary
+from mmseg_mining.models.checkpoints import read_checkpoint
 from tests.helpers import TINY, box, mine_scene, read_band, three_sites
 
 TRIALS = int(os.environ.get("FAULT_TRIALS", 2))
@@ -31,7 +31,7 @@ each_fault = pytest.mark.parametrize("fault", ["kill", "full disk"])
 def processes():
     """Jobs start at once from a server that has done the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mmseg_mining.apis.predicting", "mmseg_mining.apis.training"])
+    context.set_forkserver_preload(["mmseg_mining.apis._predict", "mmseg_mining.apis._train"])
     return context
 
 

@@ -1,149 +1,144 @@
-"""Gained, lost and stable land between two class rasters."""
+"""Change between two maps, from their files to a result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
-import numpy as np
-import shapely
-from rasterio.windows import Window
-from scipy import ndimage
-
-from mmseg_mining.geo.classes import CHANGE_CLASSES, GAINED, IGNORE, LOST, STABLE, UNDISTURBED
-from mmseg_mining.geo.grid import Grid, blocks, grown, window_box, within
+from mmseg_mining.analysis.change_detection import Date, DatePair, change_figures, total_removed
+from mmseg_mining.analysis.maps import Map, inside_aoi, mosaic
+from mmseg_mining.analysis.opening import open_raster_map
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.analysis.publishing import measure_map, measured_files
+from mmseg_mining.classes import IGNORE
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
-from mmseg_mining.geo.shapes import burn
-from mmseg_mining.geo.tracing import BLOCK, trace
-from mmseg_mining.io.class_raster import ClassMap, creating_class_raster
-from mmseg_mining.io.vectors import Layer
-from mmseg_mining.progress import track
+from mmseg_mining.io.class_raster import ClassMap, ClassRaster, RasterValues
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result import Result, open_class_map, source_files
+from mmseg_mining.io.result_folder import CLASSES, new_result
+from mmseg_mining.io.scene_files import is_later
+from mmseg_mining.report.pages import write_report
 
-# Change that is too slight to believe takes the later date's state, without being change.
-SETTLED = {GAINED: STABLE, LOST: UNDISTURBED}
-
-
-# The hectares of each kind of change that each filter removed.
-Removed = dict[str, dict[str, Any]]
+# The default minimum area, in pixels of the coarser map. A patch of 3 x 3 just stays.
+SMALLEST_PATCH = 8.5
 
 
-@dataclass(frozen=True)
-class Date:
-    """A map, and the ids of its classes that are disturbed land."""
+def map_change(
+    before: PathLike,
+    after: PathLike,
+    out: Path,
+    settings: MeasureOptions,
+    values: RasterValues,
+    edge_tolerance: float | None,
+    overwrite: bool,
+) -> Result:
+    """The work of `apis.change`."""
+    sources = before, after
+    with ExitStack() as stack:
+        stack.enter_context(bounded_cache())
+        maps = [stack.enter_context(open_class_map(x, values)) for x in sources]
+        dates = [_as_date(the_map, settings, values) for the_map in maps]
+        _check_comparable(*maps)
+        plane = Plane.of_grids([*maps[0].grids, *maps[1].grids])
+        first, second = (the_map.extent(plane) for the_map in maps)
+        shared = first.intersection(second)
+        if not shared.area:
+            raise InputError(after, f"does not overlap {before}.", "Give two maps of one place.")
+        extent = inside_aoi(first.union(second), settings.aoi_layer, plane)
+        settings.check_overlap(extent, plane)
 
-    raster: ClassMap
-    counted: Sequence[int]
+        maps[1].clip(settings.aoi_layer)
+        sizes = [min(grid.pixel_size() or 0 for grid in the_map.grids) for the_map in maps]
+        finer = 0 if sizes[0] < 0.99 * sizes[1] else 1
+        tolerance = round((max(sizes) if edge_tolerance is None else edge_tolerance) / sizes[finer])
+        min_area = settings.min_area
+        if min_area is None:
+            min_area = float(f"{SMALLEST_PATCH * max(sizes) ** 2 / SQUARE_METRES_PER_HECTARE:.2g}")
+        grids = [grid for grid in maps[finer].grids if plane.outline(grid).intersects(shared)]
+        names = [f"classes_{n + 1}.tif" for n in range(len(grids))] if grids[1:] else [CLASSES]
+        inputs = [*source_files(before), *source_files(after), *settings.files]
+        stage, summary = stack.enter_context(
+            new_result(out, [*names, *measured_files(settings)], overwrite, inputs)
+        )
+        removed = [
+            DatePair(dates[0], dates[1], grid, plane, tolerance, min_area).write(stage / name)
+            for grid, name in zip(grids, names, strict=True)
+        ]
 
-    def read(self, window: Window, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        """Which pixels are disturbed, and which were observed."""
-        ids = self.raster.read(window, grid)
-        return np.isin(ids, self.counted), ids != IGNORE
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Two dates on one grid.
-
-    Attributes:
-        tolerance: Change no wider than this many pixels, along the other date's edge, is a sliver.
-        min_area: Patches of change of fewer hectares are dropped.
-    """
-
-    before: Date
-    after: Date
-    grid: Grid
-    plane: Plane
-    tolerance: int
-    min_area: float
-    aoi: Layer | None
-
-    def write(self, path: Path) -> Removed:
-        """Write the change raster, and return the hectares that each filter removed."""
-        slivers = dict.fromkeys(SETTLED, 0.0)
-        aoi = self.aoi.on_grid(self.grid) if self.aoi else None
-        with creating_class_raster(path, self.grid, CHANGE_CLASSES) as raster:
-            for block in track(list(blocks(self.grid.whole, BLOCK)), "Comparing"):
-                change, is_sliver = self._compare(block)
-                if aoi is not None:
-                    change[burn(aoi, block) == 0] = IGNORE
-                for kind, settled in SETTLED.items():
-                    if (removed := is_sliver & (change == kind)).any():
-                        slivers[kind] += self.plane.pixel_areas(self.grid, block)[removed].sum()
-                        change[removed] = settled
-                raster.write(change, 1, window=block)
-            small = self._drop_small_patches(raster)
-        return {
-            name: {CHANGE_CLASSES[kind].name: self.plane.hectares(areas[kind]) for kind in SETTLED}
-            for name, areas in (("edge_slivers", slivers), ("below_min_area", small))
+        unfiltered = replace(settings, min_area=None, disturbed=None)
+        the_map = _map_of([stage / name for name in names], unfiltered, plane, stack)
+        results = [Result.behind(source) for source in sources]
+        corrected = any(result.is_corrected for result in results if result)
+        later = maps[1].classes, dates[1].counted
+        measurement = measure_map(
+            replace(the_map, extent=extent), unfiltered, stage, corrected, later
+        )
+        summary.update(measurement.figures, **_origin(sources, results))
+        summary.update(change_figures(summary["classes"], total_removed(removed)))
+        models = {x["origin"]["model"]["sha256"] for x in results if x and "model" in x["origin"]}
+        if len(models) > 1:
+            summary["notes"].append("Two models mapped the dates, so their differences count too.")
+        summary["settings"] = settings.settings | {
+            "min_area": min_area,
+            "edge_tolerance": round(tolerance * sizes[finer], 1),
         }
-
-    def _compare(self, block: Window) -> tuple[np.ndarray, np.ndarray]:
-        margin = self.tolerance
-        around = grown(block, margin, self.grid)
-        was, seen_before = self.before.read(around, self.grid)
-        now, seen_after = self.after.read(around, self.grid)
-        seen = seen_before & seen_after
-        gained, lost = now & ~was & seen, was & ~now & seen
-        change = np.select([~seen, gained, lost, now], [IGNORE, GAINED, LOST, STABLE], UNDISTURBED)
-
-        # Thin and beside the other date's land: a real advance stays whole, and so does a new road.
-        is_sliver = np.zeros_like(seen)
-        for changed, other in ((gained, was), (lost, now)):
-            if margin and changed.any():
-                wide = ndimage.grey_opening(changed, margin + 1, mode="constant")
-                is_sliver |= changed & ~wide & ndimage.maximum_filter(other, 2 * margin + 1)
-        own = within(block, around)
-        return change[own].astype(np.uint8), is_sliver[own]
-
-    def _drop_small_patches(self, raster: Any) -> dict[int, float]:
-        def read(window: Window) -> tuple[np.ndarray, None]:
-            change = raster.read(1, window=window)
-            return np.where(np.isin(change, list(SETTLED)), change, IGNORE), None
-
-        removed = dict.fromkeys(SETTLED, 0.0)
-        # A region is complete when it is yielded, so repainting it disturbs no later one.
-        for regions in trace(read, self.grid) if self.min_area else ():
-            areas = shapely.area(self.plane.from_pixels(regions.polygons, self.grid))
-            is_small = areas < self.min_area * SQUARE_METRES_PER_HECTARE
-            for kind in SETTLED:
-                removed[kind] += areas[is_small & (regions.classes == kind)].sum()
-            if is_small.any():
-                self._settle(raster, gpd.GeoSeries(regions.polygons[is_small]))
-        return removed
-
-    def _settle(self, raster: Any, patches: gpd.GeoSeries) -> None:
-        left, top, right, bottom = map(int, patches.total_bounds)
-        for block in blocks(Window(left, top, right - left, bottom - top), BLOCK):
-            if patches.sindex.query(window_box(block)).size:
-                change, inside = raster.read(1, window=block), burn(patches, block) > 0
-                for kind, settled in SETTLED.items():
-                    change[inside & (change == kind)] = settled
-                raster.write(change, 1, window=block)
+        write_report(summary, measurement.canvas, stage)
+    return Result(out, summary)
 
 
-def total_removed(parts: Sequence[Removed]) -> Removed:
-    """The sum over the grids of a batch. With none, all is zero."""
+def _as_date(the_map: ClassMap, options: MeasureOptions, values: RasterValues) -> Date:
+    the_map.check_has_crs("comparing two dates")
+    counted = options.counted(the_map.classes, the_map.disturbed, the_map.path)
+    if isinstance(the_map, ClassRaster) and the_map.meanings and not values.value_map:
+        present = set(the_map.meanings.values()) - {IGNORE}
+        if the_map.assumes_background or (present and present <= set(counted)):
+            raise InputError(
+                the_map.path,
+                "has no undisturbed ground but its nodata, which may be that or unobserved.",
+                "Say which with --value-map, such as 0=0,1=1 or 255=0,1=1 or 255=ignore,1=1.",
+            )
+    return Date(the_map, counted)
+
+
+def _check_comparable(before: ClassMap, after: ClassMap) -> None:
+    if before.dates and after.dates and is_later(before.dates[0], after.dates[-1]):
+        raise InputError(
+            before.path,
+            f"is of {before.dates[0]}, and so later than {after.path}, of {after.dates[-1]}.",
+            "Give the earlier one first.",
+        )
+    if isinstance(before, ClassRaster) and isinstance(after, ClassRaster):
+        for value, index in before.meanings.items():
+            if after.meanings.get(value, index) != index:
+                raise InputError(
+                    f"{before.path} and {after.path}",
+                    f"seem to mean different things by the value {value}.",
+                    "Say what each value means with --value-map, such as 0=0,1=1,255=ignore.",
+                )
+
+
+def _map_of(paths: list[Path], options: MeasureOptions, plane: Plane, stack: ExitStack) -> Map:
+    def open_map(path: Path) -> Any:
+        return open_raster_map(ClassRaster(path), options, plane)
+
+    if len(paths) == 1:
+        return stack.enter_context(open_map(paths[0]))
+    return mosaic([partial(open_map, path) for path in paths], plane)
+
+
+def _origin(sources: tuple[PathLike, PathLike], results: list[Result | None]) -> dict[str, Any]:
+    origins: list[dict] = [result["origin"] if result else {} for result in results]
+    earlier, later = origins
+    names = [
+        x["subject"] if x else Path(path).name for x, path in zip(results, sources, strict=True)
+    ]
     return {
-        name: {kind: round(sum(x[name][kind] for x in parts), 6) for kind in ("gained", "lost")}
-        for name in ("edge_slivers", "below_min_area")
+        "subject": " to ".join(names),
+        "origin": {
+            **{key: later[key] for key in ("scenes", "model") if key in later},
+            **{f"earlier_{key}": earlier[key] for key in ("scenes", "model") if key in earlier},
+        },
     }
-
-
-def change_figures(classes: Sequence[Mapping[str, Any]], removed: Removed) -> dict[str, Any]:
-    """The totals of a map of change, from the figures of its classes."""
-    stable, gained, lost = (classes[index]["hectares"] for index in (STABLE, GAINED, LOST))
-    # Filtered change took the later date's state, so the earlier total needs it back.
-    correction = sum(kinds["lost"] - kinds["gained"] for kinds in removed.values())
-    figures = {
-        "kind": "change",
-        "gained_hectares": gained,
-        "lost_hectares": lost,
-        "stable_hectares": stable,
-        "before_hectares": round(max(stable + lost + correction, 0), 6),
-        "after_hectares": round(stable + gained, 6),
-        "removed_hectares": removed,
-    }
-    if "outside_permits_hectares" in classes[GAINED]:
-        figures["gained_outside_permits_hectares"] = classes[GAINED]["outside_permits_hectares"]
-    return figures

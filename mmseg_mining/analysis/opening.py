@@ -1,26 +1,35 @@
-"""Opening a result, a class raster or a layer of polygons as a map to measure."""
+"""Opening a result, a class raster or a layer of polygons as a map to measure or to draw."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
+import geopandas as gpd
 import numpy as np
+import shapely
 from rasterio.windows import Window
 
-from mmseg_mining.analysis.maps import Map, ReadConfidence, inside_aoi, raster_map
-from mmseg_mining.analysis.mosaic import mosaic
+from mmseg_mining.analysis.maps import (
+    Map,
+    ReadConfidence,
+    inside_aoi,
+    mosaic,
+    raster_map,
+    vector_map,
+)
 from mmseg_mining.analysis.options import MeasureOptions
-from mmseg_mining.analysis.vector_map import vector_map
+from mmseg_mining.classes import default_disturbed
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import default_disturbed
-from mmseg_mining.geo.plane import Plane
+from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, UPSIDE_DOWN, Plane
+from mmseg_mining.geo.projection import LON_LAT, apply_affine
 from mmseg_mining.io.class_raster import ClassRaster
 from mmseg_mining.io.polygon_map import PolygonMap
 from mmseg_mining.io.rasters import grid_of, open_raster, reading
 from mmseg_mining.io.result import Result
-from mmseg_mining.io.result_folder import CLASSES, PROBABILITY
-from mmseg_mining.io.vectors import Layer
+from mmseg_mining.io.result_folder import CLASSES, POLYGONS, PROBABILITY, ROADS
+from mmseg_mining.io.vectors import Layer, layers_in
+from mmseg_mining.report.map_view import Canvas
 
 
 @contextmanager
@@ -32,18 +41,14 @@ def open_raster_map(
 ) -> Iterator[Map]:
     """`within` bounds the map, as the AOI does. The raster is closed afterwards."""
     with raster, ExitStack() as stack:
-        options.require_applicable(raster.path, raster.grid)
+        options.check_applicable(raster.path, raster.grid)
         counted = options.counted(raster.classes, raster.disturbed, raster.path)
-        the_map = raster_map(
-            raster.read,
-            raster.grid,
-            raster.classes,
-            plane or Plane.of_grids([raster.grid]),
-            [*within, *filter(None, [options.aoi_layer])],
-            _confidence_beside(raster, stack),
-            trace_background=0 in counted,
-        )
-        yield replace(the_map, counted=counted)
+        for aoi in (*within, options.aoi_layer):
+            raster.clip(aoi)
+        plane, read = plane or Plane.of_grids(raster.grids), partial(raster.read, grid=raster.grid)
+        confidence = _confidence_beside(raster, stack)
+        the_map = raster_map(read, raster.grid, raster.classes, plane, confidence, 0 in counted)
+        yield replace(the_map, extent=raster.extent(plane), counted=counted)
 
 
 def open_vector_map(source: PathLike, options: MeasureOptions, class_field: str | None) -> Map:
@@ -113,3 +118,31 @@ def _confidence_beside(classes: ClassRaster, stack: ExitStack) -> ReadConfidence
         return np.take_along_axis(percent, np.minimum(ids, raster.count - 1)[None], 0)[0] / 100
 
     return read
+
+
+def draw_result(result: Result) -> Canvas:
+    with open_result_map(result, MeasureOptions()) as the_map:
+        plane, canvas = the_map.plane, Canvas(the_map.plane, the_map.extent)
+        canvas.shade_unobserved(the_map.observed)
+        for patches in the_map.patches:
+            polygons = patches.polygon.to_numpy()
+            kept = shapely.area(polygons) >= result.min_area * SQUARE_METRES_PER_HECTARE
+            canvas.paint(polygons[kept], patches.class_id.to_numpy()[kept])
+    if "permit_outlines" in layers_in(result.folder / POLYGONS):
+        permits = gpd.read_file(result.folder / POLYGONS, layer="permit_outlines")
+        shapes = plane.from_crs(permits.geometry.to_numpy(), permits.crs)
+        canvas.outlines = list(zip(permits.permit, shapes, strict=True))
+    if sites := result.get("largest_outside_permits"):
+        points = shapely.points([(site["longitude"], site["latitude"]) for site in sites])
+        canvas.markers = list(plane.from_crs(points, LON_LAT))
+    return canvas
+
+
+def road_lines(result: Result, plane: Plane) -> np.ndarray:
+    """Its centre lines, if it has any, on the plane."""
+    if not (path := result.file(ROADS)):
+        return np.empty(0, object)
+    lines = gpd.read_file(path, layer="roads")
+    if plane.crs is None:
+        return apply_affine(lines.geometry.to_numpy(), UPSIDE_DOWN)
+    return plane.from_crs(lines.geometry.to_numpy(), lines.crs)

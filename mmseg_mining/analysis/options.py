@@ -1,8 +1,8 @@
 """The options that `measure`, `predict` and `change` share, and the files that they name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import shapely
 from mmseg_mining.analysis.maps import Map
 from mmseg_mining.analysis.permits import Permits
 from mmseg_mining.analysis.scoring import ClassScheme, ScoreTally
-from mmseg_mining.analysis.survey import Survey, survey
+from mmseg_mining.analysis.tally import Measurement, tally
+from mmseg_mining.classes import MapClass, find_class
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import MapClass, find_class
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
+from mmseg_mining.io.class_raster import RasterValues
+from mmseg_mining.io.legend import ValueMapText
 from mmseg_mining.io.result import is_class_map, open_class_map, source_files
 from mmseg_mining.io.vectors import Layer, file_of
 
@@ -26,19 +28,7 @@ from mmseg_mining.io.vectors import Layer, file_of
 class MeasureOptions:
     """How a map is measured. Each layer is read once, however many maps there are.
 
-    Attributes:
-        aoi: Polygons. Ground outside them is left out.
-        min_area: Polygons of fewer hectares count as background.
-        disturbed: Names or numbers of the classes that are disturbed land. By default a
-            result's own, or else all but 0.
-        permits: Polygons of the permits.
-        permit_field: The field that names each permit. Rows with one name are one permit.
-        permit_where: An SQL condition that a permit must meet, such as `status = 'active'`.
-        permit_buffer: Land within this many metres of a permit counts as inside it.
-        labels: Reference polygons or a reference mask, to score the map against.
-        label_field: The field that holds each reference polygon's class.
-        label_where: An SQL condition that a reference polygon must meet.
-        label_value_map: The map's class for each value of a reference mask, as in '10=1,*=0'.
+    The fields are the options of `apis.measure`.
     """
 
     aoi: PathLike | None = None
@@ -51,7 +41,7 @@ class MeasureOptions:
     labels: PathLike | None = None
     label_field: str | None = None
     label_where: str | None = None
-    label_value_map: str | None = None
+    label_value_map: ValueMapText | None = None
 
     def __post_init__(self) -> None:
         if not self.permits and (self.permit_field or self.permit_where or self.permit_buffer):
@@ -72,14 +62,16 @@ class MeasureOptions:
     @property
     def settings(self) -> dict[str, Any]:
         """The options that were set, with files by name only: a report may go to anyone."""
-        given = {key: value for key, value in asdict(self).items() if value}
+        given = {x.name: value for x in fields(self) if (value := getattr(self, x.name))}
+        if isinstance(value_map := given.get("label_value_map"), Mapping):
+            given["label_value_map"] = ",".join(f"{key}={x}" for key, x in value_map.items())
         return given | {
             key: Path(given[key]).name for key in ("aoi", "permits", "labels") if key in given
         }
 
     @cached_property
     def aoi_layer(self) -> Layer | None:
-        return Layer.read(self.aoi).require_polygons() if self.aoi else None
+        return Layer.read(self.aoi).check_polygons() if self.aoi else None
 
     @cached_property
     def _permits(self) -> Permits | None:
@@ -96,7 +88,7 @@ class MeasureOptions:
         ).suffix == ".gpkg"
         if is_class_map(self.labels) and not is_by_field:
             return None
-        return Layer.read(self.labels, self.label_where).require_polygons()
+        return Layer.read(self.labels, self.label_where).check_polygons()
 
     def counted(
         self, classes: Sequence[MapClass], default: list[int] | None, subject: object
@@ -120,7 +112,7 @@ class MeasureOptions:
             )
         return sorted(index for index in ids if index is not None)
 
-    def require_applicable(self, subject: object, grid: Grid) -> None:
+    def check_applicable(self, subject: object, grid: Grid) -> None:
         """For a map with no CRS, refuse the options that would need one."""
         if grid.crs is None and (self.aoi or self.permits or self.min_area or self._label_layer):
             raise InputError(
@@ -129,7 +121,7 @@ class MeasureOptions:
                 "Georeference it in a GIS, or leave out --aoi, --permits, --min-area and --labels.",
             )
 
-    def require_overlap(self, ground: shapely.Geometry, plane: Plane) -> None:
+    def check_overlap(self, ground: shapely.Geometry, plane: Plane) -> None:
         """Check, before any long work, that each layer is about this ground."""
         if plane.crs is None:
             return
@@ -138,7 +130,7 @@ class MeasureOptions:
             # By its hull: ground between the labelled mines is labelled too, as having none.
             covers[str(self.labels)] = plane.cover_of(self._label_layer.features).convex_hull
         elif self.labels:
-            with open_class_map(self.labels, self.label_value_map) as labels:
+            with open_class_map(self.labels, RasterValues(self.label_value_map)) as labels:
                 if labels.is_placed:
                     covers[str(self.labels)] = labels.extent(plane)
         for source, cover in covers.items():
@@ -150,17 +142,17 @@ class MeasureOptions:
                 )
 
         if self._permits:
-            self._permits.require_near(ground, plane)
+            self._permits.check_near(ground, plane)
 
-    def survey(
+    def tally(
         self, the_map: Map, geopackage: Path, labelled_as: ClassScheme | None = None
-    ) -> Survey:
+    ) -> Measurement:
         """`labelled_as` gives the classes that the labels are in, if they are not the map's."""
         with ExitStack() as stack:
             scores = None
             if self.labels:
                 labels = self._label_layer or stack.enter_context(
-                    open_class_map(self.labels, self.label_value_map)
+                    open_class_map(self.labels, RasterValues(self.label_value_map))
                 )
                 scores = ScoreTally(labels, self.label_field, the_map, labelled_as)
-            return survey(the_map, geopackage, self.min_area or 0, self._permits, scores)
+            return tally(the_map, geopackage, self.min_area or 0, self._permits, scores)

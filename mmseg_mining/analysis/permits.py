@@ -10,9 +10,9 @@ import pandas as pd
 import shapely
 
 from mmseg_mining.analysis.maps import HAIRLINE, Map, solid_parts
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.plane import Plane, local_planes
 from mmseg_mining.geo.projection import WGS84, reproject
 from mmseg_mining.geo.shapes import repaired, small_pieces
@@ -40,7 +40,7 @@ class Permits:
         cls, source: PathLike, field: str | None, where: str | None, buffer: float
     ) -> "Permits":
         """Rows that share a name are one permit. A row with none goes by its place in the file."""
-        layer = Layer.read(source, where).require_polygons()
+        layer = Layer.read(source, where).check_polygons()
         if layer.features.empty:
             raise InputError(
                 source,
@@ -63,7 +63,7 @@ class Permits:
         features = self.layer.features
         return repaired(reproject(features.geometry.to_numpy(), features.crs, plane.crs))
 
-    def require_near(self, ground: shapely.Geometry, plane: Plane) -> None:
+    def check_near(self, ground: shapely.Geometry, plane: Plane) -> None:
         distance = np.nanmin(shapely.distance(self.roughly_on(plane), ground.convex_hull))
         if distance > FARTHEST:
             raise InputError(

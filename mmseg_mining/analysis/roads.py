@@ -11,17 +11,24 @@ import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
+from mmseg_mining.analysis import centre_lines
+from mmseg_mining.analysis.opening import draw_result
+from mmseg_mining.analysis.publishing import Backdrop, describe_source, earlier_of_same_map
+from mmseg_mining.analysis.tally import Measurement
+from mmseg_mining.classes import find_class, road_class
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo import centre_lines
 from mmseg_mining.geo.grid import grown
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.shapes import burn
-from mmseg_mining.io.class_raster import ClassMap
+from mmseg_mining.io.class_raster import ClassMap, RasterValues
 from mmseg_mining.io.geopackage import LayerWriter
+from mmseg_mining.io.rasters import bounded_cache
+from mmseg_mining.io.result import Result, open_class_map, source_files
+from mmseg_mining.io.result_folder import PERMITS, REPORT, ROADS, new_result
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.second_modality import open_heights
-from mmseg_mining.io.vectors import Layer
+from mmseg_mining.report.map_view import Canvas
+from mmseg_mining.report.pages import write_report
 
 ROAD_COLUMNS = {
     "road": "int64",
@@ -35,6 +42,10 @@ ROAD_COLUMNS = {
 # Grades are taken over this many metres, or two of the DSM's pixels: a truck on it is no slope.
 GRADE_BASE = 20
 LISTED_ROADS = 10
+
+ROAD_FIGURES = ("length_m", "roads")
+
+ROAD_SETTINGS = ("max_gap", "min_length", "heights")
 
 
 @dataclass(frozen=True)
@@ -58,17 +69,14 @@ def extract_roads(
     plane: Plane,
     options: RoadOptions,
     geopackage: Path,
-    aoi: Layer | None = None,
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Write the layers `roads` and `nodes`. Returns the figures, and the lines on the plane."""
     (grid,) = raster.grids
     if options.dsm:
-        raster.require_crs("--dsm")
-    inside = aoi.on_grid(grid) if aoi else None
+        raster.check_has_crs("--dsm")
 
     def read(window: Window) -> np.ndarray:
-        road = raster.read(window, grid) == class_id
-        return road if inside is None else road & (burn(inside, window) > 0)
+        return raster.read(window, grid) == class_id
 
     x, y = grid.width / 2, grid.height / 2
     steps = shapely.linestrings([[(x, y), (x, y + 1)], [(x, y), (x + 1, y)]])
@@ -160,3 +168,84 @@ def _height_at(heights: Scene, col: float, row: float) -> float:
     window = grown(Window(int(col), int(row), 1, 1), 1, heights.grid)
     place = [[row - 0.5 - window.row_off], [col - 0.5 - window.col_off]]
     return ndimage.map_coordinates(heights.read(window)[0], place, order=1, mode="nearest")[0]
+
+
+def trace_roads(
+    raster: ClassMap,
+    class_id: int,
+    options: RoadOptions,
+    folder: Path,
+    measurement: Measurement,
+) -> Measurement:
+    """Write a map's `roads.gpkg` into a folder, and add the network to its figures and picture."""
+    canvas = measurement.canvas
+    figures, canvas.lines = extract_roads(raster, class_id, canvas.plane, options, folder / ROADS)
+    settings = {k: x for k, x in measurement.figures["settings"].items() if k not in ROAD_SETTINGS}
+    settings |= {"max_gap": options.max_gap, "min_length": options.min_length}
+    if options.dsm:
+        settings["heights"] = Path(options.dsm).name
+    return Measurement(measurement.figures | figures | {"settings": settings}, canvas)
+
+
+def map_roads(
+    source: PathLike,
+    out: Path,
+    settings: RoadOptions,
+    values: RasterValues,
+    backdrop: Backdrop,
+    road: str | int | None,
+    overwrite: bool,
+) -> Result:
+    """The work of `apis.roads`."""
+    result = Result.behind(source)
+    earlier = earlier_of_same_map(source, result, out)
+    measured = earlier if earlier and "classes" in earlier else None
+    if measured and any(part.is_edited for part in measured.parts):
+        raise InputError(
+            out, "was corrected since its hectares were measured.", "Give another --out."
+        )
+    names = [ROADS, REPORT, *([PERMITS] if measured and "permits" in measured else [])]
+    inputs, keep = (
+        [*source_files(source), backdrop.image, settings.dsm],
+        measured["files"] if measured else (),
+    )
+    with (
+        bounded_cache(),
+        new_result(out, names, overwrite, inputs, keep=keep) as (stage, summary),
+        open_class_map(source, values) as raster,
+    ):
+        if len(raster.grids) > 1:
+            raise InputError(source, "has scenes far apart.", "Give each scene's own folder.")
+        plane = Plane.of_grids(raster.grids)
+        scene = backdrop.open(raster.extent(plane), plane)
+        if measured:
+            figures = {k: x for k, x in measured.items() if k not in ("format_version", "files")}
+            measurement = Measurement(figures, draw_result(measured))
+            if scene:
+                figures["origin"] = describe_source(source, measured, scene)["origin"]
+        else:
+            notes = {
+                "This map was corrected by hand.": result and result.is_corrected,
+                "The map has no coordinate system, so no metres are given.": plane.crs is None,
+            }
+            figures = {"kind": "roads", **describe_source(source, result, scene), "settings": {}}
+            figures["notes"] = [note for note, applies in notes.items() if applies]
+            measurement = Measurement(figures, Canvas(plane, raster.extent(plane)))
+        measurement = trace_roads(raster, _road_id(raster, road), settings, stage, measurement)
+        summary.update(measurement.figures)
+        write_report(summary, measurement.canvas, stage, scene)
+    return Result(out, summary)
+
+
+def _road_id(raster: ClassMap, road: str | int | None) -> int:
+    names = [entry.name for entry in raster.classes]
+    index = road_class(names) if road is None else find_class(raster.classes, road)
+    if road is None and index is None and len(names) <= 2:
+        index = raster.classes[-1].id or 1
+    if index is None:
+        raise InputError(
+            raster.path,
+            "does not say which class is the roads.",
+            f"Give --road one of: {', '.join(names)}.",
+        )
+    return index

@@ -10,21 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.geo.grid import blocks
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.geo.shapes import burn
 from mmseg_mining.geo.tracing import BLOCK
 from mmseg_mining.io.class_raster import ClassMap
-from mmseg_mining.io.vectors import Layer
 
 Z_95 = 1.96
 
 
-def stratum_areas(raster: ClassMap, aoi: Layer | None) -> dict[int, float]:
+def stratum_areas(raster: ClassMap) -> dict[int, float]:
     """Square metres of each class that the raster holds."""
     areas = np.zeros(IGNORE + 1)
-    for _, _, ids, pixel_areas in _blocks(raster, aoi):
+    for _, _, ids, pixel_areas in _blocks(raster):
         areas += np.bincount(ids.ravel(), pixel_areas.ravel(), IGNORE + 1)
     return {int(index): float(areas[index]) for index in np.flatnonzero(areas[:IGNORE])}
 
@@ -40,7 +38,7 @@ def allocate(areas: Mapping[int, float], total: int, minimum: int) -> dict[int, 
     return counts
 
 
-def draw(raster: ClassMap, aoi: Layer | None, counts: Mapping[int, int], seed: int) -> np.ndarray:
+def draw(raster: ClassMap, counts: Mapping[int, int], seed: int) -> np.ndarray:
     """Rows of (grid, column, row, class), shuffled. No pixel comes twice.
 
     A pixel's chance goes with its ground area, which varies across a lon/lat or Mercator raster:
@@ -48,7 +46,7 @@ def draw(raster: ClassMap, aoi: Layer | None, counts: Mapping[int, int], seed: i
     """
     random = np.random.default_rng(seed)
     earliest = {index: np.empty((0, 4)) for index in counts}
-    for grid, block, ids, pixel_areas in _blocks(raster, aoi):
+    for grid, block, ids, pixel_areas in _blocks(raster):
         times = random.standard_exponential(ids.shape) / pixel_areas
         for index, count in counts.items():
             held = earliest[index]
@@ -105,13 +103,8 @@ def estimate_areas(mapped: np.ndarray, counts: np.ndarray) -> Estimate:
     )
 
 
-def _blocks(
-    raster: ClassMap, aoi: Layer | None
-) -> Iterator[tuple[int, Window, np.ndarray, np.ndarray]]:
+def _blocks(raster: ClassMap) -> Iterator[tuple[int, Window, np.ndarray, np.ndarray]]:
     for index, grid in enumerate(raster.grids):
-        plane, inside = Plane.of_grids([grid]), aoi.on_grid(grid) if aoi else None
+        plane = Plane.of_grids([grid])
         for block in blocks(grid.whole, BLOCK):
-            ids = raster.read(block, grid)
-            if inside is not None:
-                ids[burn(inside, block) == 0] = IGNORE
-            yield index, block, ids, plane.pixel_areas(grid, block)
+            yield index, block, raster.read(block, grid), plane.pixel_areas(grid, block)

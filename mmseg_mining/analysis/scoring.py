@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from mmseg_mining.analysis.maps import Map, ReadClasses, raster_map
-from mmseg_mining.analysis.mosaic import mosaic
-from mmseg_mining.analysis.vector_map import vector_map
+from mmseg_mining.analysis.maps import Map, ReadClasses, mosaic, raster_map, vector_map
+from mmseg_mining.classes import IGNORE, MapClass, class_scores
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.classes import IGNORE, MapClass
-from mmseg_mining.geo.confusion import class_scores
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.shapes import burn
 from mmseg_mining.io.class_raster import ClassMap
@@ -32,7 +29,7 @@ def reference_map(
     grids, plane = the_map.grids if the_map.observed_pixels is not None else [], the_map.plane
     if isinstance(labels, ClassMap):
         if not grids:
-            labels.require_crs("scoring polygons against it")
+            labels.check_has_crs("scoring polygons against it")
         grids, own = grids or labels.grids, labels.classes
     else:
         own = list(classes if field else classes[:2])

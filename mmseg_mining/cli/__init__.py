@@ -13,15 +13,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mmseg_mining import __version__, apis
-from mmseg_mining.cli import (
-    data_commands,
-    doctor_command,
-    map_commands,
-    model_commands,
-    study_commands,
-)
+from mmseg_mining.cli.commands import COMMANDS
 from mmseg_mining.errors import InputError
 from mmseg_mining.installation import repair_for
+from mmseg_mining.runtime import process_rank
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,24 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add_command in (
-        model_commands.add_demo,
-        data_commands.add_prepare,
-        data_commands.add_convert,
-        data_commands.add_check,
-        model_commands.add_train,
-        model_commands.add_test,
-        map_commands.add_predict,
-        map_commands.add_measure,
-        map_commands.add_change,
-        map_commands.add_roads,
-        map_commands.add_sample,
-        map_commands.add_estimate,
-        model_commands.add_export,
-        study_commands.add_explain,
-        study_commands.add_compare,
-        doctor_command.add_doctor,
-    ):
+    for add_command in COMMANDS:
         add_command(commands)
     return parser
 
@@ -76,13 +54,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         result = getattr(apis, command)(**options)
     except InputError as error:
-        # A loader process sends its traceback along, before the message.
-        sys.exit(f"error: {str(error).rpartition('InputError: ')[2].strip()}")
+        sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error}\nCheck the path, its permissions and the free space on its disk.")
     except ImportError as error:
         sys.exit(f"error: {error}\nTry: {repair_for(str(error))}\n'mmseg-mining doctor' says more.")
     except KeyboardInterrupt:
         sys.exit(130)
-    if os.environ.get("RANK", "0") == "0":
+    if process_rank() == 0:
         report(result)

@@ -28,7 +28,7 @@ def add_scene_options(add: Callable[..., Any]) -> None:
 
 def add_value_options(add: Callable[..., Any]) -> None:
     """What a scene's stored values mean, where its files do not say."""
-    per_scene = {"action": PerScene, "metavar": "[GLOB=]X"}
+    per_scene = {"action": NumberPerScene, "metavar": "[GLOB=]X"}
     add("--scale", **per_scene, help="multiply stored values by this, in place of a file's own")
     add("--offset", **per_scene, help="then add this; with GLOB=, in the scenes of that name only")
     add("--nodata", type=fill_value, metavar="V|none", help="a fill value that is not declared")
@@ -69,7 +69,7 @@ def non_negative_number(text: str) -> float:
     return positive_number(text) if float(text) else 0.0
 
 
-class PerScene(argparse.Action):
+class NumberPerScene(argparse.Action):
     """Gathers numbers, each for all scenes or for a pattern of names, into a mapping."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:

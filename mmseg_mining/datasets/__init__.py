@@ -1,13 +1,14 @@
-"""Dataset classes and the transforms of their pipelines."""
+"""Dataset classes, their sampler, and the transforms of their pipelines."""
 
 from mmseg_mining.datasets.adaptation import AdaptationDataset
-from mmseg_mining.datasets.benchmarks import (
+from mmseg_mining.datasets.folder import (
     DeepGlobeRoadDataset,
     FJMineDataset,
+    FolderDataset,
     ISPRSTilesDataset,
     TVRSIDataset,
 )
-from mmseg_mining.datasets.folder import FolderDataset
+from mmseg_mining.datasets.sampler import ForegroundSampler
 from mmseg_mining.datasets.transforms import (
     LoadRaster,
     RandomDihedral,
@@ -23,6 +24,7 @@ __all__ = [
     "DeepGlobeRoadDataset",
     "FJMineDataset",
     "FolderDataset",
+    "ForegroundSampler",
     "ISPRSTilesDataset",
     "LoadRaster",
     "RandomDihedral",

@@ -1,13 +1,13 @@
-"""The dataset class for any folder made by `prepare` or `convert`."""
+"""The dataset classes for folders made by `prepare` or `convert`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.io.dataset_folder import MANIFEST, Manifest, Tile
+from mmseg_mining.io.dataset_folder import CLASSES_BY_DATASET, MANIFEST, Manifest, Tile
 
 
 @DATASETS.register_module()
@@ -68,3 +68,31 @@ class FolderDataset(BaseSegDataset):
     def _files_of(self, tile: Tile) -> dict[str, Path]:
         files = {"img_path": tile.image_path(self.root), "seg_map_path": tile.mask_path(self.root)}
         return files | ({"aux_path": tile.aux_path(self.root)} if self.with_aux else {})
+
+
+@DATASETS.register_module()
+class FJMineDataset(FolderDataset):
+    """CUG-FJMine: 7,153 RGB tiles of mines in Fujian, 256 pixels of 2 m."""
+
+    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["FJMineDataset"]}
+
+
+@DATASETS.register_module()
+class TVRSIDataset(FolderDataset):
+    """TV-RSI: 77,850 RGB tiles of traditional villages, 256 pixels."""
+
+    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["TVRSIDataset"]}
+
+
+@DATASETS.register_module()
+class ISPRSTilesDataset(FolderDataset):
+    """ISPRS Vaihingen or Potsdam, with whole tiles to score. mmseg's own classes cut them up."""
+
+    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["ISPRSTilesDataset"]}
+
+
+@DATASETS.register_module()
+class DeepGlobeRoadDataset(FolderDataset):
+    """DeepGlobe's road challenge: 6,226 RGB tiles, 1024 pixels of 0.5 m."""
+
+    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["DeepGlobeRoadDataset"]}

@@ -1,6 +1,6 @@
-"""The runner, and its hooks, sampler and optimiser wrapper."""
+"""The runner, and its config, hooks and optimiser wrapper."""
 
-from mmseg_mining.engine.amp import CpuAmpOptimWrapper
+from mmseg_mining.engine.compatibility import CpuAmpOptimWrapper
 from mmseg_mining.engine.hooks import (
     AdaptationHook,
     BestWeightsHook,
@@ -8,13 +8,11 @@ from mmseg_mining.engine.hooks import (
     FiniteLossHook,
     ModelFileHook,
     OverlayHook,
-    ProgressHook,
     PseudoLabelHook,
     SharedBuffersHook,
     TeacherHook,
 )
 from mmseg_mining.engine.runner import MiningRunner
-from mmseg_mining.engine.sampler import ForegroundSampler
 
 __all__ = [
     "AdaptationHook",
@@ -22,11 +20,9 @@ __all__ = [
     "CollapseHook",
     "CpuAmpOptimWrapper",
     "FiniteLossHook",
-    "ForegroundSampler",
     "MiningRunner",
     "ModelFileHook",
     "OverlayHook",
-    "ProgressHook",
     "PseudoLabelHook",
     "SharedBuffersHook",
     "TeacherHook",

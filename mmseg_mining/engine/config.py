@@ -10,13 +10,12 @@ from mmengine.config import Config, ConfigDict
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 
 from mmseg_mining.engine.config_files import SHIPPED, load_config, merge_options
-from mmseg_mining.engine.networks import checked_config, declared, inference_config, part_class
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.io.benchmarks import CLASSES_BY_DATASET
-from mmseg_mining.io.dataset_folder import SPLITS, Manifest
-from mmseg_mining.io.imagery import Imagery
+from mmseg_mining.io.dataset_folder import CLASSES_BY_DATASET, SPLITS, Manifest
 from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.io.stored import Imagery
+from mmseg_mining.models.loading import checked_config, declared, inference_config, part_class
 
 FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)
 PREPROCESSOR = "RasterPreprocessor"
@@ -193,7 +192,7 @@ def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) ->
     if target := target_of(cfg):
         _use_target(cfg, manifest, target)
     if scoring and (tested := Path(scoring.checkpoint)).suffix == ".safetensors":
-        ModelCard.read(tested).require_fit(tested, manifest)
+        ModelCard.read(tested).check_fits(tested, manifest)
         if "teacher" in cfg and declared(cfg.model, "starts_from_teacher"):
             _take_network(cfg, tested, manifest)  # it may be a teacher's network
     elif not scoring and cfg.get("teacher") and declared(cfg.model, "starts_from_teacher"):
@@ -272,7 +271,7 @@ def _use_target(cfg: Config, source: Manifest, target: Manifest) -> None:
 def _take_network(cfg: Config, path: Path, manifest: Manifest) -> None:
     """Put the network of a model file in place of the config's own."""
     card = ModelCard.read(path)
-    card.require_fit(path, manifest)
+    card.check_fits(path, manifest)
     if card.aux or any(head.get("out_channels") == 1 for head in dicts_in(card.config)):
         raise InputError(
             path, "takes a second modality, or has a single logit.", "Adapt another model."
@@ -291,7 +290,7 @@ def _use_teacher(cfg: Config, manifest: Manifest) -> None:
     settings = declared(cfg.model, "settings_for_teacher")(card.config)
     if settings is None:
         raise InputError(cfg.teacher, f"is not a teacher for {cfg.model.type}.", remedy)
-    card.require_fit(Path(cfg.teacher), manifest)
+    card.check_fits(Path(cfg.teacher), manifest)
     cfg.model.update(settings)
     if card.aux:
         _load_second_modality(cfg, ["train"], manifest)

@@ -24,7 +24,17 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def load_config(config: PathLike, options: Mapping[str, Any] | None = None) -> Config:
-    """Read a file or a shipped config by name, and apply `--cfg-options` to it."""
+    """Read a file or a shipped config by name, and apply options with dotted keys.
+
+    Returns:
+        The config as it is written. `train` fits it to a dataset.
+
+    Raises:
+        InputError: There is no such config, or it cannot be loaded.
+
+    Example:
+        >>> load_config("swdf_quick", {"train_cfg.max_iters": 2000}).model.neck
+    """
     shipped = shipped_configs()
     path = Path(config) if Path(config).is_file() else shipped.get(str(config))
     if path is None:

@@ -7,9 +7,9 @@ from mmengine.logging import print_log
 from timm.models import adapt_input_conv
 from torch import Tensor, nn
 
-from mmseg_mining.engine.checkpoints import misfits
-from mmseg_mining.engine.networks import inference_weights
 from mmseg_mining.errors import InputError, bullet_list
+from mmseg_mining.models.checkpoints import mismatched_keys
+from mmseg_mining.models.loading import inference_weights
 
 # Segmentation adds a few layers, such as output norms, that a classifier's weights lack.
 MOST_UNFILLED = 0.1
@@ -49,7 +49,7 @@ def complete_pretrained(module: nn.Module, weights: Mapping[str, Tensor], source
 def load_for_fine_tuning(model: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
     """Load what fits. The classes and bands may be new, and the normalisation is the new data's."""
     skipped = {key for key in model.state_dict() if "data_preprocessor." in key}
-    gaps = misfits(model, weights).keys() - skipped
+    gaps = mismatched_keys(model, weights).keys() - skipped
     network = inference_weights(model, model.state_dict()).keys()
     if len(gaps & network) > len(network) / 2:
         raise InputError(

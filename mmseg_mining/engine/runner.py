@@ -19,26 +19,18 @@ from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
 from torch import nn
 
-from mmseg_mining.engine.checkpoints import (
-    load_exactly,
-    read_checkpoint,
-    read_weights,
-    weights_in,
+from mmseg_mining.engine.compatibility import (
+    fix_class_weights,
+    skip_trained_batches,
+    without_missing_options,
 )
 from mmseg_mining.engine.config import ResolvedConfig, folder_of, name_of, resolve_config
-from mmseg_mining.engine.networks import inference_weights
 from mmseg_mining.engine.pretrained import (
     complete_pretrained,
     load_for_fine_tuning,
     pretrained_parts,
 )
 from mmseg_mining.engine.resuming import prepare_resume
-from mmseg_mining.engine.stacks import (
-    fix_class_weights,
-    skip_trained_batches,
-    without_missing_options,
-)
-from mmseg_mining.engine.unpickling import guarded_loading
 from mmseg_mining.engine.work_dir import (
     can_save_config,
     check_prediction_folders,
@@ -49,13 +41,22 @@ from mmseg_mining.engine.work_dir import (
 )
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
-from mmseg_mining.models.layers import CrossScan, allow_batch_of_one
+from mmseg_mining.io.model_file import MODEL_FILE
+from mmseg_mining.models.checkpoints import (
+    guarded_loading,
+    load_exactly,
+    read_checkpoint,
+    read_weights,
+    weights_in,
+)
+from mmseg_mining.models.layers import CrossScan
+from mmseg_mining.models.layers.norm import allow_batch_of_one
+from mmseg_mining.models.loading import inference_weights
 from mmseg_mining.ops.scan_backends import backend_for
 from mmseg_mining.preparation.checking import check_dataset
 
 ALWAYS_ON_HOOKS = (
     "FiniteLossHook",
-    "ProgressHook",
     "SharedBuffersHook",
     "BestWeightsHook",
     "CollapseHook",
@@ -248,11 +249,24 @@ class MiningRunner(Runner):
         return None if str(self._load_from).endswith(".safetensors") else self._load_from
 
 
+def run_training(cfg: ResolvedConfig) -> Path:
+    """Train, and return the path of the model file."""
+    if not cfg.get("train_cfg"):
+        remedy = "Add one to its _base_, as the shipped configs do."
+        raise InputError(name_of(cfg), "has no training schedule.", remedy)
+    RUNNERS.build(cfg).train()
+    return Path(cfg.work_dir) / MODEL_FILE
+
+
+def run_test(cfg: ResolvedConfig) -> dict[str, float]:
+    return RUNNERS.build(cfg).test()
+
+
 def _check_data(cfg: Config) -> None:
     """The quick part of `check`, on what a new run trains on."""
     if not cfg.get("check_data", True) or (cfg.get("resume") and checkpoints(Path(cfg.work_dir))):
         return
     if root := folder_of(cfg.train_dataloader):
-        check_dataset(root, thorough=False).require_sound()
+        check_dataset(root, thorough=False).raise_on_problems()
     if target := cfg.train_dataloader.dataset.get("target_root"):
-        check_dataset(Path(target), thorough=False, with_masks=False).require_sound()
+        check_dataset(Path(target), thorough=False, with_masks=False).raise_on_problems()

@@ -1,6 +1,5 @@
 """The files that a run writes, and keeping it from replacing any others."""
 
-import os
 import re
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -12,10 +11,9 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import check_not_input, claim
 from mmseg_mining.io.dataset_folder import MANIFEST, Manifest, eroded_mask_path
 from mmseg_mining.io.model_file import MODEL_FILE
+from mmseg_mining.runtime import process_rank
 
 BEST_CHECKPOINT = re.compile(r"best_(?P<metric>.+)_(iter|epoch)_\d+\.pth")
-# The process group starts inside the runner, so until then only the launcher knows the rank.
-RANK_VARIABLES = {"pytorch": "RANK", "slurm": "SLURM_PROCID", "mpi": "OMPI_COMM_WORLD_RANK"}
 WEIGHT_SETTINGS = ("checkpoint", "checkpoint_path", "pretrained", "file")
 
 
@@ -49,8 +47,8 @@ def input_files(cfg: Config) -> list[Path]:
 
 def claim_work_dir(cfg: Config) -> AbstractContextManager[None]:
     """The first process claims the folder of a run that trains."""
-    rank = os.environ.get(RANK_VARIABLES.get(cfg.get("launcher"), ""), "0")
-    return claim(Path(cfg.work_dir)) if cfg.get("train_cfg") and rank == "0" else nullcontext()
+    is_first = process_rank(cfg.get("launcher", "none")) == 0
+    return claim(Path(cfg.work_dir)) if cfg.get("train_cfg") and is_first else nullcontext()
 
 
 def check_work_dir(cfg: Config) -> None:

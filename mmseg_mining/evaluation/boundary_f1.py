@@ -8,8 +8,8 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmseg.registry import METRICS
 
-from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
+from mmseg_mining.evaluation.confusion_metric import indices_of, truth_and_prediction
 
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 

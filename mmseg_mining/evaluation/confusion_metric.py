@@ -10,11 +10,24 @@ from mmengine.logging import print_log
 from mmseg.registry import METRICS
 from prettytable import PrettyTable
 
+from mmseg_mining.classes import class_scores, confusion_matrix, overall_accuracy
 from mmseg_mining.errors import InputError
-from mmseg_mining.evaluation.samples import indices_of, truth_and_prediction
 from mmseg_mining.files import write_json
-from mmseg_mining.geo.confusion import class_scores, confusion_matrix, overall_accuracy
 from mmseg_mining.io.dataset_folder import eroded_mask_path, read_mask, write_mask
+
+
+def truth_and_prediction(sample: dict) -> tuple[np.ndarray, np.ndarray]:
+    truth, prediction = (sample[key]["data"][0] for key in ("gt_sem_seg", "pred_sem_seg"))
+    return truth.cpu().numpy(), prediction.cpu().numpy()
+
+
+def indices_of(names: Sequence[str] | None, classes: Sequence[str]) -> list[int]:
+    """The indices of a metric's `mean_classes`, or of all the classes."""
+    if unknown := set(names or []) - set(classes):
+        raise InputError(
+            "mean_classes", f"names {sorted(unknown)}.", f"Choose from {', '.join(classes)}."
+        )
+    return [list(classes).index(name) for name in names or classes]
 
 
 @METRICS.register_module()

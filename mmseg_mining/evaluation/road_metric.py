@@ -11,9 +11,9 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from mmseg_mining.evaluation.samples import truth_and_prediction
-from mmseg_mining.geo.centre_lines import skeleton_links
-from mmseg_mining.geo.classes import IGNORE, road_class
+from mmseg_mining.analysis.centre_lines import skeleton_links
+from mmseg_mining.classes import IGNORE, road_class
+from mmseg_mining.evaluation.confusion_metric import truth_and_prediction
 
 CONTROL_POINTS = 32
 

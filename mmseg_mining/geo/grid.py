@@ -1,6 +1,5 @@
 """Where a raster's pixels lie, and how to cut them into windows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import pyproj
 import shapely
 from affine import Affine
 from rasterio.crs import CRS
-from rasterio.windows import Window
+from rasterio.windows import Window, subdivide
 
 from mmseg_mining.geo.projection import LON_LAT, WGS84, apply_affine, reproject
 
@@ -53,7 +52,7 @@ class Grid:
         stretch = Affine.scale(self.width / width, self.height / height)
         return replace(self, height=height, width=width, transform=self.transform @ stretch)
 
-    def thinned(self, pixels: int) -> "Grid":
+    def thinned(self, pixels: float) -> "Grid":
         """The same ground in at most about so many pixels."""
         zoom = min((pixels / (self.height * self.width)) ** 0.5, 1)
         return self if zoom == 1 else self._zoomed(zoom, zoom)
@@ -106,12 +105,9 @@ class Grid:
         return tuple(map(WGS84.geometry_length, self.to_map(steps, LON_LAT)))
 
 
-def blocks(area: Window, size: int) -> Iterator[Window]:
+def blocks(area: Window, size: int) -> list[Window]:
     """Cover `area` once, row by row. Blocks at its right and bottom edges may be smaller."""
-    (top, bottom), (left, right) = area.toranges()
-    for row in range(top, bottom, size):
-        for col in range(left, right, size):
-            yield Window(col, row, min(size, right - col), min(size, bottom - row))
+    return subdivide(area, size, size)
 
 
 def grown(window: Window, margin: int, grid: Grid) -> Window:

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from scipy.cluster.hierarchy import DisjointSet
 from skimage.measure import label
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, blocks, window_box
 from mmseg_mining.geo.shapes import repaired
 

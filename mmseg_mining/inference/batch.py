@@ -10,8 +10,11 @@ from typing import Any, Literal
 
 import torch.distributed as dist
 
+from mmseg_mining.errors import InputError
+from mmseg_mining.io.result import Result
 from mmseg_mining.io.result_folder import ALL_FILES, SUMMARY, read_summary
 from mmseg_mining.io.scene_files import SceneFiles
+from mmseg_mining.runtime import process_count, process_rank
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,13 @@ class SceneResult:
     status: Literal["mapped", "skipped", "failed"]
     summary: Mapping[str, Any]
     error: str = ""
+
+    @property
+    def result(self) -> Result:
+        """Its figures and polygons. A scene that failed raises its error again."""
+        if self.error:
+            raise InputError(self.error)
+        return Result(self.folder, self.summary)
 
 
 def result_folders(scenes: Sequence[SceneFiles], out: Path) -> list[Path]:
@@ -52,7 +62,7 @@ def is_done(folder: Path, digest: str) -> bool:
 
 def share_out(count: int, work: Callable[[int], SceneResult]) -> list[SceneResult]:
     """Do every job, or under torchrun this process's share, and return everyone's results."""
-    rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    rank, processes = process_rank(), process_count()
     if processes == 1:
         return [work(index) for index in range(count)]
     # One process may wait for days while another finishes a large scene.
@@ -63,10 +73,6 @@ def share_out(count: int, work: Callable[[int], SceneResult]) -> list[SceneResul
     finally:
         dist.destroy_process_group()
     return [shares[index % processes][index // processes] for index in range(count)]
-
-
-def is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
 
 
 def _owner(folder: Path) -> str | None:

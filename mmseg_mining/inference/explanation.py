@@ -1,18 +1,35 @@
 """What a network looked at, and what SWDF-Net's parts did, for one window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.models import EncoderDecoder
+from rasterio.windows import Window
 from torch import Tensor
 
+from mmseg_mining.analysis.scoring import reference_reader
+from mmseg_mining.classes import IGNORE, find_class, numbered_classes
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike, check_output_file
+from mmseg_mining.inference.fitting import fit_scene
 from mmseg_mining.inference.network import Probabilities
+from mmseg_mining.inference.tiling import fill_gaps
+from mmseg_mining.io.class_raster import RasterValues
+from mmseg_mining.io.legend import ValueMapText
+from mmseg_mining.io.result import is_class_map, open_class_map, source_files
+from mmseg_mining.io.scene import Scene, SceneOptions
+from mmseg_mining.io.vectors import Layer
+from mmseg_mining.limits import check_window_size
 from mmseg_mining.models.layers import PMFF, WMFE
+from mmseg_mining.models.loading import Model, file_of_model, load_model
 from mmseg_mining.ops import dwt
+from mmseg_mining.report.figures import draw_explanation, outcomes
+from mmseg_mining.report.pictures import to_picture
 
 WAVELET_BANDS = ("low", "horizontal", "vertical", "diagonal")
 
@@ -84,3 +101,91 @@ def _grad_cam(level: Tensor, gradient: Tensor) -> np.ndarray:
     """Selvaraju et al. (2017): the channels, weighed by their mean gradients."""
     cam = F.relu((gradient.mean((2, 3), keepdim=True) * level).sum(1))[0]
     return (cam / cam.max().clamp(min=1e-30)).numpy()
+
+
+@dataclass(frozen=True)
+class ExplainOptions:
+    """The options of `apis.explain` that say what to draw."""
+
+    at: Sequence[int] | None
+    window: int | None
+    class_name: str | int
+    labels: PathLike | None
+    label_field: str | None
+    label_value_map: ValueMapText | None
+
+
+def explain_scene(
+    model: Model,
+    scene: PathLike,
+    out: Path,
+    reading: SceneOptions,
+    options: ExplainOptions,
+    overwrite: bool,
+) -> Path:
+    """The work of `apis.explain`."""
+    (files, *others), labels = reading.find(scene), options.labels
+    if others:
+        raise InputError(scene, f"holds {len(others) + 1} scenes.", "Give one.")
+    path = files.path
+    check_output_file(
+        out, overwrite, [file_of_model(model), path, *(source_files(labels) if labels else ())]
+    )
+    network, card = load_model(model)
+    classes, side = numbered_classes(card.classes), options.window or card.window
+    check_window_size("--window", side)
+    if card.aux:
+        raise InputError(
+            "The model", "is a teacher, with a second modality.", "Explain its student."
+        )
+    if (class_id := find_class(classes, options.class_name)) is None:
+        raise InputError(
+            "The model", f"has no class {options.class_name}.", f"Choose from {card.classes}."
+        )
+
+    with reading.open(files) as opened:
+        opened = fit_scene(
+            opened, card.imagery, card.jitter, reading.bands, not reading.skip_range_check
+        ).scene
+        area = _window_around(opened, options.at, side)
+        image = opened.read(area)
+    if (is_missing := np.isnan(image[0])).all():
+        raise InputError(path, "has no data in that window.", "Move it with --at COLUMN,ROW.")
+    truth = None
+    if labels and is_class_map(labels):
+        with open_class_map(labels, RasterValues(options.label_value_map)) as mask:
+            truth = reference_reader(mask, None, classes, opened.grid)(area)
+    elif labels:
+        reference = Layer.read(labels).check_polygons()
+        truth = reference_reader(reference, options.label_field, classes, opened.grid)(area)
+
+    side = max(area.height, area.width)
+    side += -side % network.data_preprocessor.size_divisor
+    padding = [(0, 0), (0, side - area.height), (0, side - area.width)]
+    filled = fill_gaps(np.pad(image, padding, constant_values=np.nan))
+    found = explain_window(network, filled, class_id)
+    is_missing = np.pad(is_missing, padding[1:], constant_values=True)
+    predicted = np.where(is_missing, IGNORE, found.probabilities.argmax(0))
+    draw_explanation(
+        out,
+        f"{card.classes[class_id]} in {path.name}",
+        to_picture(np.where(is_missing, np.nan, filled)),
+        np.where(is_missing, np.nan, found.probabilities[class_id]),
+        None if truth is None else outcomes(predicted, np.pad(truth, padding[1:]), class_id),
+        found.grad_cams,
+        found.scale_weights,
+        found.wavelet_bands,
+    )
+    return out
+
+
+def _window_around(scene: Scene, at: Sequence[int] | None, side: int) -> Window:
+    """On the model's grid, and inside the scene. `at` is in the scene's own pixels."""
+    native, sizes = scene.native_grid.shape[::-1], np.array(scene.grid.shape[::-1])
+    if at and not (len(at) == 2 and all(0 <= x < n for x, n in zip(at, native, strict=True))):
+        raise InputError(
+            scene.path, "is {} x {} pixels.".format(*native), "Give --at COLUMN,ROW inside it."
+        )
+    centre, sides = sizes * (np.divide(at, native) if at else 0.5), np.minimum(sizes, side)
+    corner = np.clip(centre - sides / 2, 0, sizes - sides).astype(int)
+    return Window(*corner.tolist(), *sides.tolist())

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.blending import Predict, fill_gaps
 from mmseg_mining.geo.grid import blocks
+from mmseg_mining.inference.tiling import Predict, fill_gaps
 from mmseg_mining.io.bands import RGB, colours_of, match_bands
-from mmseg_mining.io.imagery import Imagery, describe_range
 from mmseg_mining.io.radiometry import (
     REFLECTANCE_UNIT,
     Jitter,
@@ -20,6 +19,7 @@ from mmseg_mining.io.radiometry import (
     suggest_conversion,
 )
 from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
+from mmseg_mining.io.stored import Imagery, describe_range
 
 PROBED_PIXELS = 2_000_000
 # The mapped area may move by this share of itself, plus this share of the ground.
@@ -64,7 +64,7 @@ def check_steady(scene: Scene, imagery: Imagery, predict: Predict, side: int) ->
     ):
         return
     changes = [(1, np.zeros(len(sample))), *restorations(sample, imagery)]
-    windows = list(blocks(scene.grid.whole, side))
+    windows = blocks(scene.grid.whole, side)
     random.Random(0).shuffle(windows)
     areas, pixels = np.zeros(len(changes)), 0
     for window in windows:
@@ -73,7 +73,9 @@ def check_steady(scene: Scene, imagery: Imagery, predict: Predict, side: int) ->
             continue
         padding = [(0, 0), (0, side - window.height), (0, side - window.width)]
         image = fill_gaps(np.pad(image, padding, constant_values=np.nan))
-        views = np.float32([image * gain + offsets[:, None, None] for gain, offsets in changes])
+        views = np.stack(
+            [image * gain + offsets[:, None, None] for gain, offsets in changes], dtype=np.float32
+        )
         classes = predict(views).argmax(1)[:, : window.height, : window.width]
         areas += (classes[:, is_clear] > 0).sum(1)
         if (pixels := pixels + is_clear.sum()) >= PROBED_PIXELS:

@@ -9,23 +9,22 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
-from mmseg_mining.background import consume_behind
+from mmseg_mining.classes import IGNORE, numbered_classes
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.blending import Read, Windowing, blend
-from mmseg_mining.geo.classes import IGNORE, numbered_classes
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.resampling import resample
 from mmseg_mining.inference.fitting import Fit, check_steady, choose_bands, fit_scene
 from mmseg_mining.inference.network import Network
+from mmseg_mining.inference.tiling import Read, Windowing, blend
 from mmseg_mining.io.class_raster import creating_class_raster, creating_cog
 from mmseg_mining.io.radiometry import Jitter
 from mmseg_mining.io.rasters import create_geotiff
 from mmseg_mining.io.result_folder import CLASSES, PROBABILITY
-from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.scene import Scene, SceneOptions
 from mmseg_mining.io.scene_files import SceneFiles
 from mmseg_mining.io.second_modality import Aux, AuxReader, find_aux, open_heights
-from mmseg_mining.limits import require_window_size
-from mmseg_mining.progress import progress_bar
+from mmseg_mining.limits import check_window_size
+from mmseg_mining.runtime import consume_behind, progress_bar
 
 Part = tuple[Window, np.ndarray]
 
@@ -35,15 +34,14 @@ class Mapper:
     """A network and how scenes are fed to it. The options are those of `apis.predict`."""
 
     network: Network
-    bands: Sequence[int] | None
+    reading: SceneOptions
     aux: Sequence[SceneFiles]
-    skip_range_check: bool
     window: int | None
     overlap: int | None
     batch_size: int
 
     def __post_init__(self) -> None:
-        require_window_size("--window", self.window_size)
+        check_window_size("--window", self.window_size)
         aux = self.network.card.aux
         if bool(self.aux) != bool(aux and not aux.in_image):
             raise InputError(
@@ -70,8 +68,10 @@ class Mapper:
 
     def fit(self, scene: Scene) -> Fit:
         card = self.network.card
-        fit = fit_scene(scene, card.imagery, card.jitter, self.bands, not self.skip_range_check)
-        if not self.skip_range_check:
+        fit = fit_scene(
+            scene, card.imagery, card.jitter, self.reading.bands, not self.reading.skip_range_check
+        )
+        if not self.reading.skip_range_check:
             check_steady(fit.scene, card.imagery, self.network, self.window_size)
         return fit
 
@@ -92,7 +92,7 @@ class Mapper:
         if (aux := self.network.card.aux) is None:
             return scene.read
         if separate:
-            check = not (self.skip_range_check or aux.as_relief)
+            check = not (self.reading.skip_range_check or aux.as_relief)
             # It is warped onto the image's grid, from pixels of any size.
             imagery = replace(aux.imagery, pixel_size=None)
             layer = fit_scene(separate, imagery, Jitter(), check=check).scene
@@ -146,10 +146,12 @@ class Mapper:
                 setattr(raster, name, value)
 
             def write(part: Part) -> None:
-                window, chances = part
-                missing = np.isnan(chances[0])
-                percent = np.where(missing, IGNORE, chances * 100 + 0.5).astype(np.uint8)
-                class_raster.write(np.where(missing, IGNORE, _likeliest(chances)), 1, window=window)
+                window, probabilities = part
+                missing = np.isnan(probabilities[0])
+                percent = np.where(missing, IGNORE, probabilities * 100 + 0.5).astype(np.uint8)
+                class_raster.write(
+                    np.where(missing, IGNORE, _likeliest(probabilities)), 1, window=window
+                )
                 probability.write(percent, window=window)
 
             consume_behind(parts, write)
@@ -158,10 +160,10 @@ class Mapper:
         return size + -size % self.network.size_divisor
 
 
-def _likeliest(chances: np.ndarray) -> np.ndarray:
+def _likeliest(probabilities: np.ndarray) -> np.ndarray:
     """`argmax(0)` as 8-bit. NumPy's own is slow along a short first axis."""
-    ids, best = np.zeros(chances.shape[1:], np.uint8), chances[0]
-    for index in range(1, len(chances)):
-        np.putmask(ids, chances[index] > best, index)
-        best = np.maximum(best, chances[index])
+    ids, best = np.zeros(probabilities.shape[1:], np.uint8), probabilities[0]
+    for index in range(1, len(probabilities)):
+        np.putmask(ids, probabilities[index] > best, index)
+        best = np.maximum(best, probabilities[index])
     return ids

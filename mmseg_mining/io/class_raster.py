@@ -4,10 +4,11 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import rasterio.shutil
 import shapely
@@ -15,24 +16,42 @@ from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 from typing_extensions import Self
 
-from mmseg_mining.errors import InputError
-from mmseg_mining.files import require_space
-from mmseg_mining.geo.classes import (
+from mmseg_mining.classes import (
     IGNORE,
     MapClass,
     default_disturbed,
     default_palette,
     numbered_classes,
 )
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import check_free_space
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.io.dates import date_of
-from mmseg_mining.io.legend import Legend, decide_legends, parse_value_map
-from mmseg_mining.io.masks import NOT_A_NUMBER, Mask, MaskSurvey
+from mmseg_mining.geo.shapes import burn
+from mmseg_mining.io.legend import Legend, ValueMapText, decide_legends, parse_value_map
+from mmseg_mining.io.masks import NOT_A_NUMBER, Mask, MaskContents
 from mmseg_mining.io.rasters import create_geotiff, reading
+from mmseg_mining.io.scene_files import date_of
+from mmseg_mining.io.vectors import Layer
 
 NAMES_TAG = "CLASS_NAMES"
 MOST_UNNAMED_CLASSES = 48
+
+
+@dataclass(frozen=True)
+class RasterValues:
+    """What the user says of a class raster's values.
+
+    Attributes:
+        value_map: The class of each value, as in '0=0,255=1'.
+        nodata: The value of unobserved ground, if the file does not declare it.
+    """
+
+    value_map: ValueMapText | None = None
+    nodata: float | None = None
+
+
+AS_DECLARED = RasterValues()
 
 
 class ClassMap(ABC):
@@ -49,6 +68,8 @@ class ClassMap(ABC):
     grids: list[Grid]
     disturbed: list[int] | None
     dates: list[str]
+    _aois: tuple[Layer, ...] = ()
+    _placed_aois: tuple[Grid | None, list[gpd.GeoSeries]] = (None, [])
 
     def __enter__(self) -> Self:
         return self
@@ -56,19 +77,37 @@ class ClassMap(ABC):
     def __exit__(self, *exception: object) -> None:
         return None
 
-    @abstractmethod
+    def clip(self, aoi: Layer | None) -> Self:
+        """From now on, leave out the pixels whose centres lie outside some polygons."""
+        if aoi:
+            self._aois, self._placed_aois = (*self._aois, aoi), (None, [])
+        return self
+
     def read(self, window: Window, grid: Grid) -> np.ndarray:
         """Class ids for a window of a grid."""
+        if self._placed_aois[0] is not grid:
+            self._placed_aois = grid, [aoi.on_grid(grid) for aoi in self._aois]
+        ids = self._read(window, grid)
+        for shapes in self._placed_aois[1]:
+            ids = np.where(burn(shapes, window), ids, IGNORE)
+        return ids
 
-    @abstractmethod
     def extent(self, plane: Plane) -> shapely.Geometry:
         """The ground that the map set out to cover."""
+        aois = (plane.cover_of(aoi.features) for aoi in self._aois)
+        return shapely.intersection_all([self._extent(plane), *aois])
+
+    @abstractmethod
+    def _read(self, window: Window, grid: Grid) -> np.ndarray: ...
+
+    @abstractmethod
+    def _extent(self, plane: Plane) -> shapely.Geometry: ...
 
     @property
     def is_placed(self) -> bool:
         return self.grids[0].crs is not None
 
-    def require_crs(self, purpose: str) -> None:
+    def check_has_crs(self, purpose: str) -> None:
         if not self.is_placed:
             raise InputError(
                 self.path,
@@ -80,19 +119,13 @@ class ClassMap(ABC):
 class ClassRaster(ClassMap):
     """A raster of classes, whoever wrote it.
 
-    Args:
-        path: The file.
-        value_map: The class of each value, as in '0=0,255=1'.
-        nodata: The value of unobserved ground, if the file does not declare it.
-
     Attributes:
         meanings: The class of each value, unless this package wrote the raster and named them.
         assumes_background: Whether its nodata was taken for the background, as it has no other.
     """
 
-    def __init__(
-        self, path: Path, value_map: str | None = None, nodata: float | None = None
-    ) -> None:
+    def __init__(self, path: Path, values: RasterValues = AS_DECLARED) -> None:
+        value_map, nodata = values.value_map, values.nodata
         self.path, self._mask = path, Mask(path)
         raster, self.grid = self._mask.raster, self._mask.grid
         self.grids = [self.grid]
@@ -104,14 +137,14 @@ class ClassRaster(ClassMap):
             self.classes = numbered_classes(json.loads(names), [c[:3] for c in colours.values()])
             self.disturbed = default_disturbed(self.classes)
             return
-        survey = self._mask.survey()
+        contents = self._mask.contents()
         if nodata is not None:
-            survey = replace(survey, nodata=nodata)
-        self._legend = _legend_of(survey, value_map)
+            contents = replace(contents, nodata=nodata)
+        self._legend = _legend_of(contents, value_map)
         if nodata is not None and not value_map and nodata in self._legend.classes:
             self._legend = Legend(self._legend.classes | {int(nodata): IGNORE})
         self.meanings = self._legend.classes
-        fills = (survey.nodata, NOT_A_NUMBER, IGNORE)
+        fills = (contents.nodata, NOT_A_NUMBER, IGNORE)
         self.assumes_background = not value_map and any(
             index == 0 for value, index in self.meanings.items() if value in fills
         )
@@ -130,9 +163,8 @@ class ClassRaster(ClassMap):
     def __exit__(self, *exception: object) -> None:
         self._mask.__exit__()
 
-    def read(self, window: Window, grid: Grid | None = None) -> np.ndarray:
-        """Class ids for a window of the raster's own grid, or of another."""
-        codes = self._mask.read(grid or self.grid, window)
+    def _read(self, window: Window, grid: Grid) -> np.ndarray:
+        codes = self._mask.read(grid, window)
         if self._legend:
             return self._legend.apply(codes)
         ids = np.where(codes < 0, IGNORE, codes)
@@ -144,23 +176,23 @@ class ClassRaster(ClassMap):
             )
         return ids.astype(np.uint8)
 
-    def extent(self, plane: Plane) -> shapely.Geometry:
+    def _extent(self, plane: Plane) -> shapely.Geometry:
         return plane.outline(self.grid)
 
 
-def _legend_of(survey: MaskSurvey, value_map: str | None) -> Legend:
+def _legend_of(contents: MaskContents, value_map: ValueMapText | None) -> Legend:
     """Values are their own ids, unless the raster looks more like a picture of a mask."""
-    values = set(survey.counts) - {survey.nodata, NOT_A_NUMBER}
-    if len(values) > MOST_UNNAMED_CLASSES and not (value_map or survey.is_lossy or 255 in values):
+    values = set(contents.counts) - {contents.nodata, NOT_A_NUMBER}
+    if len(values) > MOST_UNNAMED_CLASSES and not (value_map or contents.is_lossy or 255 in values):
         raise InputError(
-            survey.path,
+            contents.path,
             f"holds {len(values)} different values, and so looks like probabilities or imagery.",
             "Give a raster of classes, or say what each value means with --value-map.",
         )
-    is_plain = not survey.is_lossy and all(0 <= value < IGNORE for value in values)
+    is_plain = not contents.is_lossy and all(0 <= value < IGNORE for value in values)
     if value_map or not is_plain or (len(values) == 1 and 0 not in values):
-        return decide_legends([survey], parse_value_map(value_map) if value_map else None)[0]
-    return Legend({value: value if value in values else IGNORE for value in survey.counts})
+        return decide_legends([contents], parse_value_map(value_map) if value_map else None)[0]
+    return Legend({value: value if value in values else IGNORE for value in contents.counts})
 
 
 @contextmanager
@@ -176,7 +208,9 @@ def creating_cog(path: Path, grid: Grid, count: int, resampling: str) -> Iterato
     options = {"compress": "deflate", "level": 3, "bigtiff": "if_safer", "num_threads": "all_cpus"}
     with reading(draft):
         rasterio.shutil.copy(draft, path, driver="COG", resampling=resampling, **options)
-    require_space(path.parent)  # before the draft makes room, and hides that either was cut short
+    check_free_space(
+        path.parent
+    )  # before the draft makes room, and hides that either was cut short
     draft.unlink()
 
 

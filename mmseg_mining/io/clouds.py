@@ -36,7 +36,7 @@ class CloudMask:
 
     def __init__(self, source: PathLike, values: Sequence[int] | None = None) -> None:
         self._path = Path(source)
-        self._layer = None if is_raster(self._path) else Layer.read(source).require_polygons()
+        self._layer = None if is_raster(self._path) else Layer.read(source).check_polygons()
         if not self._layer:
             with Mask(self._path) as mask:
                 self._grid = mask.grid
@@ -73,7 +73,7 @@ class CloudMask:
 
 
 def _hiding_values(mask: Mask) -> Sequence[int]:
-    values, name = set(mask.survey().counts) - {NOT_A_NUMBER}, mask.path.stem.casefold()
+    values, name = set(mask.contents().counts) - {NOT_A_NUMBER}, mask.path.stem.casefold()
     if values <= {0, 1, 255}:
         return (1, 255)
     if "qa_pixel" in name:

@@ -1,4 +1,4 @@
-"""The dataset folder: mmseg's `img_dir` and `ann_dir`, and `dataset.json` to describe them."""
+"""The dataset folder: mmseg's `img_dir` and `ann_dir`, `dataset.json`, and benchmarks' classes."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,14 +8,40 @@ from PIL import Image
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import read_json, write_json
-from mmseg_mining.io.imagery import Imagery, SecondModality
-from mmseg_mining.io.versions import require_version
-from mmseg_mining.limits import require_class_count
+from mmseg_mining.io.stored import Imagery, SecondModality, check_version, parse_stored
+from mmseg_mining.limits import check_class_count
 
 FORMAT_VERSION = 2
 MANIFEST = "dataset.json"
 CONTACT_SHEET = "contact_sheet.png"
 SPLITS = ("train", "val", "test")
+
+FJMINE_CLASSES = ["background", "mining"]
+DEEPGLOBE_CLASSES = ["background", "road"]
+
+# The order is inferred from the paper's figures. The colours are PASCAL VOC's first six.
+TVRSI_COLOURS = {
+    "background": [0, 0, 0],
+    "farmland": [128, 0, 0],
+    "building": [0, 128, 0],
+    "drainage": [128, 128, 0],
+    "road": [0, 0, 128],
+    "vegetation": [128, 0, 128],
+}
+ISPRS_COLOURS = {
+    "impervious_surface": [255, 255, 255],
+    "building": [0, 0, 255],
+    "low_vegetation": [0, 255, 255],
+    "tree": [0, 255, 0],
+    "car": [255, 255, 0],
+    "clutter": [255, 0, 0],
+}
+CLASSES_BY_DATASET = {
+    "DeepGlobeRoadDataset": DEEPGLOBE_CLASSES,
+    "FJMineDataset": FJMINE_CLASSES,
+    "TVRSIDataset": list(TVRSI_COLOURS),
+    "ISPRSTilesDataset": list(ISPRS_COLOURS),
+}
 
 
 @dataclass(frozen=True)
@@ -93,27 +119,18 @@ class Manifest:
             )
         content = read_json(path)
         version = content.get("format_version") if isinstance(content, dict) else None
-        require_version(path, version, FORMAT_VERSION, "a dataset description")
-        try:
-            require_class_count(path, len(content["classes"]))
-            if any(len(t["class_pixels"]) != len(content["classes"]) for t in content["tiles"]):
-                raise InputError(
-                    path, "has other classes than its tiles count.", "Prepare the dataset again."
-                )
-            return cls(
-                classes=content["classes"],
-                palette=content["palette"],
-                imagery=Imagery.from_dict(content),
-                aux=SecondModality.from_dict(content["aux"]),
-                tile_size=content["tile_size"],
-                tiles=[Tile(**tile) for tile in content["tiles"]],
-                mixed_levels=content.get("mixed_levels", False),
-                has_sites=content.get("has_sites", True),
-            )
-        except (KeyError, TypeError) as error:
+        check_version(path, version, FORMAT_VERSION, "a dataset description")
+        manifest = parse_stored(path, content, cls, "Prepare the dataset again.")
+        check_class_count(path, len(manifest.classes))
+        if any(len(tile.class_pixels) != len(manifest.classes) for tile in manifest.tiles):
             raise InputError(
-                path, f"has a missing or unknown entry ({error}).", "Prepare the dataset again."
-            ) from error
+                path, "has other classes than its tiles count.", "Prepare the dataset again."
+            )
+        return manifest
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(self.tiles_of(split))} {split}" for split in SPLITS)
+        return f"<Dataset of {', '.join(self.classes) or 'no classes'}: {counts} tiles>"
 
     def write(self, root: Path) -> None:
         content = asdict(self)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 from scipy import ndimage
 from skimage.morphology import convex_hull_image
@@ -18,7 +17,7 @@ from skimage.morphology import convex_hull_image
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.io.fill import FLAT_AREA
-from mmseg_mining.io.rasters import check_upright, grid_of, open_raster, reading
+from mmseg_mining.io.rasters import check_upright, grid_of, open_raster, reading, warp
 
 # Codes from COLOUR up are COLOUR + 0xRRGGBB. A grey is its level.
 COLOUR = 1 << 32
@@ -41,7 +40,7 @@ def code_name(code: int) -> str:
 
 
 @dataclass(frozen=True)
-class MaskSurvey:
+class MaskContents:
     """What one mask holds.
 
     Attributes:
@@ -75,7 +74,7 @@ class Mask:
     def __exit__(self, *exception: object) -> None:
         self.raster.close()
 
-    def survey(self) -> MaskSurvey:
+    def contents(self) -> MaskContents:
         counts: Counter[int] = Counter()
         for block in blocks(self.grid.whole, 2048):
             codes, pixels = np.unique(self.read(self.grid, block), return_counts=True)
@@ -88,7 +87,7 @@ class Mask:
         is_lossy = "JPEG" in (self.raster.driver, self.raster.profile.get("compress", "").upper())
         is_placed = bool(self.grid.crs)
         is_collar = is_placed and set(counts) - {0} == {255} and self._white_is_collar()
-        return MaskSurvey(
+        return MaskContents(
             self.path, counts, palette, self.raster.nodata, is_lossy, is_placed, is_collar
         )
 
@@ -127,19 +126,8 @@ class Mask:
     def _read_warped(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         has_alpha = ColorInterp.alpha in self.raster.colorinterp
         # The nodata value passes through as a value: the legend decides what it means.
-        with WarpedVRT(
-            self.raster,
-            crs=grid.crs,
-            transform=grid.transform,
-            height=grid.height,
-            width=grid.width,
-            resampling=Resampling.nearest,
-            tolerance=1e-3,
-            src_nodata=None,
-            nodata=None,
-            add_alpha=not has_alpha,
-        ) as warped:
-            bands = warped.read()
+        options = {"src_nodata": None, "nodata": None, "add_alpha": not has_alpha}
+        bands = warp(self.raster, grid, Resampling.nearest, **options)
         return bands[: self.raster.count], bands[-1] > 0
 
     def _codes(self, bands: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -13,10 +13,9 @@ from safetensors.numpy import save
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_file
 from mmseg_mining.io.dataset_folder import Manifest
-from mmseg_mining.io.imagery import Imagery, SecondModality
 from mmseg_mining.io.radiometry import Jitter
-from mmseg_mining.io.versions import require_version
-from mmseg_mining.limits import require_class_count, require_window_size
+from mmseg_mining.io.stored import Imagery, SecondModality, check_version, parse_stored
+from mmseg_mining.limits import check_class_count, check_window_size
 
 FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
@@ -54,17 +53,14 @@ class ModelCard:
     def parse(cls, path: Path, metadata: Mapping[str, str]) -> "ModelCard":
         try:
             version = json.loads(metadata.get("format_version", "null"))
-            require_version(path, version, FORMAT_VERSION, "a model file")
+            check_version(path, version, FORMAT_VERSION, "a model file")
             content = {key: json.loads(text) for key, text in metadata.items()}
-            require_class_count(path, len(content["classes"]))
-            require_window_size(path, content["window"])
-            own = ("config", "classes", "palette", "window", "training")
-            aux = SecondModality.from_dict(content["aux"])
-            return cls(
-                imagery=Imagery.from_dict(content), aux=aux, **{key: content[key] for key in own}
-            )
-        except (KeyError, TypeError, ValueError) as error:
+        except ValueError as error:
             raise _unreadable(path, error) from error
+        card = parse_stored(path, content, cls, "Get the file again.")
+        check_class_count(path, len(card.classes))
+        check_window_size(path, card.window)
+        return card
 
     @property
     def jitter(self) -> Jitter:
@@ -78,7 +74,7 @@ class ModelCard:
         content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
         return {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
 
-    def require_fit(self, path: Path, manifest: Manifest) -> None:
+    def check_fits(self, path: Path, manifest: Manifest) -> None:
         """Stop unless the dataset has this model's classes and its kind of imagery."""
         if self.classes != manifest.classes:
             raise InputError(

@@ -12,9 +12,9 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.windows import Window
 
+from mmseg_mining.classes import IGNORE, MapClass, default_palette, find_class
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import IGNORE, MapClass, default_palette, find_class
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane, merge_grids
 from mmseg_mining.geo.projection import LON_LAT, metres_per_unit, reproject
@@ -57,7 +57,7 @@ class PolygonMap:
             known: The classes of the result that the file is part of.
             allow_new: Whether classes may be added to those.
         """
-        layer, path = Layer.read(source, preferred="polygons").require_polygons(), file_of(source)
+        layer, path = Layer.read(source, preferred="polygons").check_polygons(), file_of(source)
         if field:
             layer.field(field, "--class-field")
         field = field or ("class" if "class" in layer.features else None)
@@ -76,7 +76,7 @@ class PolygonMap:
         names = new or ([] if len(known) > 1 else ["mining"])
         colours = default_palette(len(known) + len(names))[len(known) :]
         added = map(MapClass, range(first, IGNORE), names, colours)
-        classes, present = [*known, *added], layers_in(path)
+        classes, present = [*known, *added], layers_in(source)
         observed, extent = (
             Layer.read(f"{path}{LAYER_SEPARATOR}{name}") if name in present else None
             for name in ("observed", "map_extent")
@@ -139,20 +139,21 @@ class BurntMap(ClassMap):
         self.path, self.classes, self.grids = path, within.classes, grids
         self.disturbed, self.dates = disturbed, dates
         self._parts, self._within = parts, within
-        self._placed: dict[Grid, tuple[gpd.GeoSeries, np.ndarray, gpd.GeoSeries | None]] = {}
+        self._placed: dict[Grid, tuple[gpd.GeoSeries, np.ndarray]] = {}
+        if parts[0] is not within:
+            self.clip(within.extent)
 
-    def extent(self, plane: Plane) -> shapely.Geometry:
+    def _extent(self, plane: Plane) -> shapely.Geometry:
         return self._within.extent_on(plane)
 
-    def read(self, window: Window, grid: Grid) -> np.ndarray:
+    def _read(self, window: Window, grid: Grid) -> np.ndarray:
         if grid not in self._placed:
             self._placed = {grid: self._place(grid)}
-        shapes, ids, bounds = self._placed[grid]
+        shapes, ids = self._placed[grid]
         # One more than the ids, so that the ground under no shape wraps round to 255.
-        classes = burn(shapes, window, ids + 1) - np.uint8(1)
-        return classes if bounds is None else np.where(burn(bounds, window), classes, IGNORE)
+        return burn(shapes, window, ids + 1) - np.uint8(1)
 
-    def _place(self, grid: Grid) -> tuple[gpd.GeoSeries, np.ndarray, gpd.GeoSeries | None]:
+    def _place(self, grid: Grid) -> tuple[gpd.GeoSeries, np.ndarray]:
         if grid.crs is None:
             raise InputError(self.path, "cannot be laid over a raster with no CRS.", "Use a mask.")
         shapes, ids = [], []
@@ -163,9 +164,7 @@ class BurntMap(ClassMap):
             ids += [*[0] * len(seen), *part.ids[drawn.index]]
         pieces, origin = small_pieces(np.array(shapes, object))
         order = np.argsort(origin, kind="stable")
-        extent = None if self._parts[0] is self._within else self._within.extent
-        bounds = extent.on_grid(grid) if extent else None
-        return gpd.GeoSeries(pieces[order]), np.array(ids, np.uint8)[origin[order]], bounds
+        return gpd.GeoSeries(pieces[order]), np.array(ids, np.uint8)[origin[order]]
 
 
 def class_ids(layer: Layer, field: str | None, classes: Sequence[MapClass]) -> np.ndarray:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.io.imagery import UNITS_APART, Imagery
+from mmseg_mining.io.stored import UNITS_APART, Imagery
 
 # A number for all scenes, or one for each pattern of file names.
 PerScene = float | Mapping[str, float] | None

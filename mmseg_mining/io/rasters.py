@@ -1,24 +1,30 @@
-"""Finding, opening and writing raster files."""
+"""Finding, pairing, opening and writing raster files."""
 
 import os
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import rasterio
 from PIL import ExifTags, Image
+from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
+from rasterio.vrt import WarpedVRT
 
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
-from mmseg_mining.limits import require_raster_size
+from mmseg_mining.limits import check_raster_size
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
+
+ROLE = r"(image|img|sat|mask|label|lab|gt|ann|n?dsm|dem|rgb)s?"
 
 
 def files_of(raster: DatasetReader) -> list[Path]:
@@ -91,7 +97,7 @@ def open_raster(address: PathLike, subject: object = None) -> DatasetReader:
         )
     with reading(subject):
         raster = rasterio.open(address)
-    require_raster_size(subject, raster.height, raster.width, raster.count)
+    check_raster_size(subject, raster.height, raster.width, raster.count)
     if not raster.count:
         # rasterio's own list loses the quotes that a path with a colon needs.
         parts = [name for key, name in raster.tags(ns="SUBDATASETS").items() if "_NAME" in key]
@@ -190,3 +196,72 @@ def write_image(
             if missing.any():
                 raster.write_mask(~missing)
         path.write_bytes(memory.getbuffer())
+
+
+def pair_by_name(
+    images: Sequence[Path],
+    partners: Sequence[Path],
+    what: str,
+    names: Mapping[Path, PurePath] | None = None,
+) -> dict[Path, Path]:
+    """Match `a.tif` with `a.png`, `a_mask.png` or `label_a.png`.
+
+    Where a name repeats, the file whose folders have most in common with the image's wins.
+    `names` stand in for the paths in that, for files that were unpacked from archives.
+    """
+    by_key = defaultdict(list)
+    for partner in partners:
+        by_key[_key(partner)].append(partner)
+
+    def likeness(image: Path, partner: Path) -> tuple[int, bool]:
+        return _likeness(*(names[path] if names else path.absolute() for path in (image, partner)))
+
+    scores = {image: {p: likeness(image, p) for p in by_key[_key(image)]} for image in images}
+    best_claim: dict[Path, tuple[int, bool]] = {}
+    for own in scores.values():
+        best_claim.update({p: max(score, best_claim.get(p, score)) for p, score in own.items()})
+
+    pairs, problems = {}, []
+    for image, own in scores.items():
+        # A file that suits another image better is that image's, even if this one then has none.
+        top = max(own.values(), default=None)
+        best = [path for path, score in own.items() if score == top == best_claim[path]]
+        if len(best) == 1:
+            pairs[image] = best[0]
+        else:
+            problems.append(f"{image}: {' or '.join(map(str, best)) or 'none found'}")
+    if problems:
+        raise InputError(
+            f"{len(problems)} of {len(images)} images",
+            f"no single {what} has the image's name:{bullet_list(problems)}",
+            f"Give each image one {what} of the same name, or leave the image out.",
+        )
+    return pairs
+
+
+def _key(path: Path) -> str:
+    return re.sub(rf"^{ROLE}[_-]|[_-]{ROLE}$", "", path.stem.casefold())
+
+
+def _likeness(image: PurePath, partner: PurePath) -> tuple[int, bool]:
+    shared = set(image.parent.parts) & set(partner.parent.parts)
+    return len(shared), image.stem == partner.stem
+
+
+def warp(raster: DatasetReader, target: Grid, resampling: Resampling, **options: Any) -> np.ndarray:
+    """All of a raster's bands on another grid. The options are those of `WarpedVRT`."""
+    place = {"transform": target.transform, "height": target.height, "width": target.width}
+    with WarpedVRT(
+        raster, crs=target.crs, resampling=resampling, tolerance=1e-3, **place, **options
+    ) as warped:
+        return warped.read()
+
+
+def warp_image(image: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
+    """Float (bands, H, W) on another grid, with NaN where it has no data."""
+    with MemoryFile() as memory:
+        layout = {"compress": "none", "interleave": "band", "nodata": np.nan}
+        with create_geotiff(memory.name, grid, len(image), image.dtype, **layout) as raster:
+            raster.write(image)
+        with memory.open() as raster:
+            return warp(raster, target, Resampling.bilinear)

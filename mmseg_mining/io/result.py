@@ -1,5 +1,6 @@
 """A result: the map as it was reported, which means the same to every later command."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -8,20 +9,27 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 from affine import Affine
 from rasterio.crs import CRS
 
+from mmseg_mining.classes import MapClass, default_disturbed
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.classes import MapClass, default_disturbed
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane, merge_grids
-from mmseg_mining.io.class_raster import ClassMap, ClassRaster
-from mmseg_mining.io.dates import date_of
+from mmseg_mining.io.class_raster import AS_DECLARED, ClassMap, ClassRaster, RasterValues
 from mmseg_mining.io.polygon_map import BurntMap, PolygonMap, polygons_digest
 from mmseg_mining.io.rasters import files_of, is_raster, open_raster, read_grid
 from mmseg_mining.io.result_folder import CLASSES, POLYGONS, is_edited, read_summary
-from mmseg_mining.io.vectors import LAYER_SEPARATOR, Layer, file_of, parts_of
+from mmseg_mining.io.scene_files import date_of
+from mmseg_mining.io.vectors import (
+    InMemoryLayer,
+    Layer,
+    file_of,
+    layer_of,
+    parts_of,
+)
 
 # Metres, for reading polygons as a raster where nothing says what they were traced from.
 DEFAULT_PIXEL_SIZE = 5
@@ -52,13 +60,28 @@ class Result(dict[str, Any]):
     @classmethod
     def behind(cls, source: PathLike) -> "Result | None":
         """The result that a folder, its class raster or its polygons stand for, if any."""
-        path, layer = file_of(source), str(source).partition(LAYER_SEPARATOR)[2]
+        path, layer = file_of(source), layer_of(source)
         if path.is_dir():
             return cls.open(path) if read_summary(path) else None
         is_its_map = path.name in (CLASSES, POLYGONS) and layer in ("", "polygons")
         if is_its_map and path.name in read_summary(path.parent).get("files", {}):
             return cls.open(path.parent)
         return None
+
+    def __fspath__(self) -> str:
+        """So that a result goes wherever its folder does."""
+        return str(self.folder)
+
+    def _repr_html_(self) -> str:
+        """Its totals and classes, as a notebook shows them."""
+        totals = {key: x for key, x in self.items() if key.endswith(("_hectares", "_m"))}
+        classes = pd.DataFrame(self.get("classes", [])).drop(columns="colour", errors="ignore")
+        tables = (
+            pd.Series(totals, dtype=object).dropna().to_frame("").to_html(),
+            classes.to_html(index=False),
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.get("notes", []))
+        return f"<b>{html.escape(str(self.get('subject')))}</b>{notes}{''.join(tables)}"
 
     def __repr__(self) -> str:
         hectares = self.get("disturbed_hectares")
@@ -148,6 +171,11 @@ class Result(dict[str, Any]):
         return [*edited, *filter(None, [self.file(CLASSES)])]
 
     @property
+    def report(self) -> Path:
+        """The page to open or send."""
+        return next(self.folder / name for name in self["files"] if name.endswith(".html"))
+
+    @property
     def polygons(self) -> gpd.GeoDataFrame:
         """Each polygon's class, hectares and confidence, with any corrections."""
         return gpd.read_file(self.folder / POLYGONS, layer="polygons")
@@ -233,15 +261,13 @@ def is_class_map(source: PathLike) -> bool:
     return is_raster(Path(source)) or Result.behind(source) is not None
 
 
-def open_class_map(
-    source: PathLike, value_map: str | None = None, nodata: float | None = None
-) -> ClassMap:
+def open_class_map(source: PathLike, values: RasterValues = AS_DECLARED) -> ClassMap:
     """A result, a class raster, or a copy of a result's polygons, to be read as a raster."""
-    if result := find_result(source, value_map):
+    if result := find_result(source, values):
         return result.class_map()
     path = file_of(map_in(source))
-    if path.suffix.lower() != ".gpkg":
-        return ClassRaster(path, value_map, nodata)
+    if path.suffix.lower() != ".gpkg" and not isinstance(source, InMemoryLayer):
+        return ClassRaster(path, values)
     polygons = PolygonMap.read(source)
     grids, disturbed = polygons.grids(DEFAULT_PIXEL_SIZE), default_disturbed(polygons.classes)
     return BurntMap(path, [polygons], polygons, grids, disturbed, [])
@@ -252,10 +278,10 @@ def map_in(source: PathLike) -> PathLike:
     return Path(source, CLASSES) if Path(source, CLASSES).is_file() else source
 
 
-def find_result(source: PathLike, value_map: str | None = None) -> Result | None:
+def find_result(source: PathLike, values: RasterValues) -> Result | None:
     """With a value map, a result's class raster is read as anyone else's would be."""
     result = Result.behind(source)
-    return None if result and value_map and result.file(CLASSES) else result
+    return None if result and values.value_map and result.file(CLASSES) else result
 
 
 def source_files(source: PathLike) -> list[Path]:
@@ -264,6 +290,8 @@ def source_files(source: PathLike) -> list[Path]:
     if result := Result.behind(source):
         folders = dict.fromkeys([result.folder, *(part.folder for part in result.parts)])
         return [x for folder in folders for x in (folder / CLASSES, *parts_of(folder / POLYGONS))]
+    if isinstance(source, InMemoryLayer):
+        return [path]
     if not path.exists():
         raise InputError(path, "does not exist.", "Check the path.")
     if not is_raster(path):

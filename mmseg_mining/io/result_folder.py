@@ -20,7 +20,7 @@ from mmseg_mining.files import (
     write_json,
 )
 from mmseg_mining.io.geopackage import copy_other_layers, has_unsaved_edits
-from mmseg_mining.io.versions import require_version
+from mmseg_mining.io.stored import check_version
 
 FORMAT_VERSION = 2
 SUMMARY = "summary.json"
@@ -46,7 +46,7 @@ def read_summary(folder: Path, listing: str = SUMMARY) -> dict[str, Any]:
     content = read_json(path) if path.is_file() else None
     if not (isinstance(content, dict) and "format_version" in content and "files" in content):
         return {}
-    require_version(path, content["format_version"], FORMAT_VERSION, "a result")
+    check_version(path, content["format_version"], FORMAT_VERSION, "a result")
     return content
 
 

@@ -19,10 +19,11 @@ from mmseg_mining.geo.resampling import resample
 from mmseg_mining.io import fill
 from mmseg_mining.io.bands import colours_of, rgb_first, sensor_names
 from mmseg_mining.io.clouds import CloudMask, HiddenPixels
-from mmseg_mining.io.dates import date_of
+from mmseg_mining.io.radiometry import Conversions, PerScene
 from mmseg_mining.io.rasters import check_upright, files_of, grid_of, open_raster, reading
-from mmseg_mining.io.scene_files import SceneFiles, find_scenes
-from mmseg_mining.limits import COARSEST_PIXELS, require_raster_size
+from mmseg_mining.io.result_folder import is_part_of_result
+from mmseg_mining.io.scene_files import Places, SceneFiles, date_of, find_scenes
+from mmseg_mining.limits import COARSEST_PIXELS, check_raster_size
 
 SOURCE_BANDS_TAG = "SOURCE_BANDS"
 PREVIEW_PIXELS = 1400**2
@@ -133,7 +134,7 @@ class Scene:
                 f"has {count} band(s), so bands {list(self.bands)} cannot be read.",
                 f"Give --bands numbers from 1 to {count}.",
             )
-        require_raster_size(f"{self}, once resampled", *self.grid.shape)
+        check_raster_size(f"{self}, once resampled", *self.grid.shape)
 
     def __str__(self) -> str:
         return str(self.header.files)
@@ -357,6 +358,33 @@ class Scene:
         for mask in self.clouds:
             mask.check_fits(self, self.native_grid)
         return [mask.on_grid(self.native_grid) for mask in self.clouds]
+
+
+@dataclass(frozen=True)
+class SceneOptions:
+    """What the user says of scenes, where their files do not. They are `apis.predict`'s options."""
+
+    bands: Sequence[int] | None = None
+    scale: PerScene = None
+    offset: PerScene = None
+    nodata: float | None = None
+    skip_range_check: bool = False
+
+    def find(self, places: Places, leave_out: Sequence[Path] = ()) -> list[SceneFiles]:
+        """A folder of scenes may also hold masks, labels, or the results of an earlier run."""
+        found = [x for x in find_scenes(places, leave_out) if not is_part_of_result(x.path)]
+        if not found:
+            raise InputError(
+                find_scenes(places)[0],
+                "is given both as imagery and as labels, a mask or --aux, or is an earlier result.",
+                "Keep each kind in a folder of its own. For further bands, give --aux-bands alone.",
+            )
+        Conversions(self.scale, self.offset).check_patterns(files.path for files in found)
+        return found
+
+    def open(self, files: SceneFiles) -> Scene:
+        conversion = Conversions(self.scale, self.offset).of(files.path)
+        return Scene.open(files, conversion=conversion, nodata=self.nodata)
 
 
 def reopen(described: Mapping[str, Any]) -> Scene | None:

@@ -1,5 +1,6 @@
-"""Finding scenes: single rasters, addresses, and products with one file for each band."""
+"""Finding scenes: single rasters, addresses and products of one file a band; and their dates."""
 
+import datetime
 import os
 import re
 from collections import defaultdict
@@ -29,6 +30,23 @@ LAYER_FILE = re.compile(
 )
 # A URL, one of GDAL's virtual paths, or a subdataset such as NETCDF:file.nc:red.
 ADDRESS = re.compile(r"/vsi|[A-Za-z][\w+]+:")
+
+# TIFFTAG_DATETIME is not among them: it says when the file was written.
+DATE_TAGS = (
+    "ACQUISITIONDATETIME",
+    "ACQUISITION_DATE",
+    "DATE_ACQUIRED",
+    "PRODUCT_START_TIME",
+    "SENSING_TIME",
+)
+DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+# Not SCENE_ROW_COLUMN, whose numbers may look like years.
+YEAR = re.compile(r"\D*((?:19|20)\d\d)\D*")
+FIRST_YEAR = 1972  # Landsat 1
+
+
+# Files, folders and addresses: one, or several.
+Places = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
@@ -73,9 +91,7 @@ class SceneFiles:
         return str(self.path.resolve()) if self.is_local else self.label
 
 
-def find_scenes(
-    places: PathLike | Iterable[PathLike], leave_out: Iterable[Path] = ()
-) -> list[SceneFiles]:
+def find_scenes(places: Places, leave_out: Iterable[Path] = ()) -> list[SceneFiles]:
     """The scenes in some files, folders and addresses, in their order, without `leave_out`."""
     others = {path.resolve() for path in leave_out}
     found: dict[str, SceneFiles] = {}
@@ -172,3 +188,28 @@ def _in_usual_order(keys: Sequence[str]) -> list[str]:
         return RGB.index(key) if key in RGB else len(RGB), key
 
     return sorted(keys, key=rank)
+
+
+def date_of(tags: Mapping[str, str], names: Iterable[str]) -> str | None:
+    """From a raster's tags or, failing that, the first of the names that holds a date."""
+    by_name = {name.upper(): text for name, text in tags.items()}
+    texts = [*(by_name[tag] for tag in DATE_TAGS if tag in by_name), *names]
+    return next(filter(None, map(_date_in, texts)), None)
+
+
+def is_later(first: str | None, second: str | None) -> bool:
+    """Whether the first date is known to come after the second."""
+    if not (first and second):
+        return False
+    shared = min(len(first), len(second))
+    return first[:shared] > second[:shared]
+
+
+def _date_in(text: str) -> str | None:
+    for year, _, month, day in DAY.findall(text):
+        try:
+            return datetime.date(int(year), int(month), int(day)).isoformat()
+        except ValueError:
+            continue
+    match = YEAR.fullmatch(text)
+    return match[1] if match and FIRST_YEAR <= int(match[1]) <= datetime.date.today().year else None

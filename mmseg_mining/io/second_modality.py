@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from rasterio.enums import Resampling
-from rasterio.warp import reproject
 from rasterio.windows import Window
 from scipy import ndimage
 
@@ -16,8 +14,7 @@ from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid, grown, within
 from mmseg_mining.geo.resampling import resample
 from mmseg_mining.io.fill import HEIGHT_FILL
-from mmseg_mining.io.pairing import pair_by_name
-from mmseg_mining.io.rasters import read_grid
+from mmseg_mining.io.rasters import pair_by_name, read_grid, warp_image
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.scene_files import SceneFiles
 
@@ -118,21 +115,10 @@ class AuxReader:
             min(int(right + margin) + 1, own.width),
             min(int(bottom + margin) + 1, own.height),
         )
-        result = np.full((len(self.scene.bands), *target.shape), np.nan, np.float32)
-        if left < right and top < bottom:
-            window = Window(left, top, right - left, bottom - top)
-            reproject(
-                self.scene.read_native(window),
-                result,
-                src_transform=own.cut(window).transform,
-                src_crs=own.crs,
-                src_nodata=np.nan,
-                dst_transform=target.transform,
-                dst_crs=target.crs,
-                dst_nodata=np.nan,
-                resampling=Resampling.bilinear,
-            )
-        return result
+        if left >= right or top >= bottom:
+            return np.full((len(self.scene.bands), *target.shape), np.nan, np.float32)
+        window = Window(left, top, right - left, bottom - top)
+        return warp_image(self.scene.read_native(window), own.cut(window), target)
 
 
 def find_aux(images: Sequence[Path], rasters: Sequence[SceneFiles]) -> list[SceneFiles]:

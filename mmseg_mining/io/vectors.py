@@ -1,8 +1,10 @@
 """The one way in for vector layers, and their way onto a raster's grid."""
 
+import io
+import os
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +16,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.files import PathLike
+from mmseg_mining.files import PathLike, digest_of
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import local_planes
 from mmseg_mining.geo.projection import reproject
@@ -23,6 +25,30 @@ from mmseg_mining.io.geopackage import has_unsaved_edits, journal_of
 from mmseg_mining.limits import ArchiveBudget
 
 LAYER_SEPARATOR = "::"
+# A file, `FILE::LAYER`, or the features themselves.
+Features = PathLike | gpd.GeoDataFrame | gpd.GeoSeries
+
+
+class InMemoryLayer:
+    """A GeoDataFrame that goes wherever a layer's file does. Its name tells its content apart."""
+
+    def __init__(self, features: gpd.GeoDataFrame | gpd.GeoSeries) -> None:
+        table = (
+            features if isinstance(features, gpd.GeoDataFrame) else features.to_frame("geometry")
+        )
+        text = table.to_wkb(hex=True).to_csv(index=False)
+        self._name = f"GeoDataFrame {digest_of([text, table.crs])[:12]}"
+        # As a GeoPackage, so that filters and identifiers mean what they do in a file.
+        buffer = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.write_dataframe(table, buffer, "features", "GPKG", FID="feature_number")
+        self.content = buffer.getvalue()
+
+    def __fspath__(self) -> str:
+        return self._name
+
+    __str__ = __fspath__
 
 
 @dataclass(frozen=True)
@@ -43,8 +69,7 @@ class Layer:
             where: An SQL condition on the fields.
             preferred: The layer to take, if the file has it and none is named.
         """
-        name, _, layer = str(source).partition(LAYER_SEPARATOR)
-        features = _read_features(Path(name), layer, preferred, where)
+        features = _read_features(source, preferred, where)
         if features.crs is None or not (features.crs.is_geographic or features.crs.is_projected):
             raise InputError(
                 source,
@@ -83,7 +108,7 @@ class Layer:
         areas = shapely.area(self.features.geometry.to_numpy()[placed.index.to_numpy(int)])
         return placed.iloc[np.argsort(-areas, kind="stable")]
 
-    def require_polygons(self) -> "Layer":
+    def check_polygons(self) -> "Layer":
         others = self.features.geom_type[shapely.area(self.features.geometry.to_numpy()) == 0]
         if len(others):
             raise InputError(
@@ -125,7 +150,7 @@ class Layer:
 
 def file_of(source: PathLike) -> Path:
     """The file in `FILE::LAYER`."""
-    return Path(str(source).partition(LAYER_SEPARATOR)[0])
+    return Path(os.fspath(source).partition(LAYER_SEPARATOR)[0])
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -137,8 +162,17 @@ def parts_of(path: Path) -> list[Path]:
     return [path, *companions, *([journal_of(path)] if has_unsaved_edits(path) else [])]
 
 
-def layers_in(path: Path) -> dict[str, str]:
-    """The name of each layer of features, and what GDAL must open to read it."""
+def layer_of(source: PathLike) -> str:
+    """The layer in `FILE::LAYER`, if one is named."""
+    return os.fspath(source).partition(LAYER_SEPARATOR)[2]
+
+
+def layers_in(source: PathLike) -> Mapping[str, str | bytes]:
+    """The name of each layer of features in a source's file, and what GDAL must open to read it."""
+    if isinstance(source, InMemoryLayer):
+        return {"features": source.content}
+    if not (path := file_of(source)).exists():
+        raise InputError(path, "does not exist.", "Check the path.")
     sources = [str(path)]
     if path.suffix.lower() == ".zip":
         # GDAL looks only at the top of an archive, and people zip whole folders.
@@ -149,16 +183,13 @@ def layers_in(path: Path) -> dict[str, str]:
             ]
         sources = [f"/vsizip/{path}/{name}" for name in members if "/" in name] or sources
     # Tables without geometry, such as the styles that QGIS saves, are no candidates.
-    return {
-        name: source for source in sources for name, kind in pyogrio.list_layers(source) if kind
-    }
+    return {name: own for own in sources for name, kind in pyogrio.list_layers(own) if kind}
 
 
-def _read_features(path: Path, layer: str, preferred: str, where: str | None) -> gpd.GeoDataFrame:
-    if not path.exists():
-        raise InputError(path, "does not exist.", "Check the path.")
+def _read_features(source: PathLike, preferred: str, where: str | None) -> gpd.GeoDataFrame:
+    path, layer = file_of(source), layer_of(source)
     try:
-        layers = layers_in(path)
+        layers = layers_in(source)
         layer = layer or (preferred if preferred in layers else "")
         if layer not in layers and (layer or len(layers) != 1):
             raise InputError(
@@ -180,7 +211,7 @@ def _read_features(path: Path, layer: str, preferred: str, where: str | None) ->
         ) from error
 
 
-def _read_as_written(source: str, layer: str, where: str | None) -> gpd.GeoDataFrame:
+def _read_as_written(source: str | bytes, layer: str, where: str | None) -> gpd.GeoDataFrame:
     """Indexed by row number. Names that look like dates, and long numbers, keep their text."""
     read = partial(
         pyogrio.read_dataframe,

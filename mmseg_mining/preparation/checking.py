@@ -11,15 +11,24 @@ import numpy as np
 import shapely
 from rasterio.features import shapes
 
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane
-from mmseg_mining.io.dataset_folder import MANIFEST, SPLITS, Manifest, Tile, read_mask
+from mmseg_mining.io.dataset_folder import (
+    CONTACT_SHEET,
+    MANIFEST,
+    SPLITS,
+    Manifest,
+    Tile,
+    read_mask,
+)
 from mmseg_mining.io.radiometry import SceneLevels
 from mmseg_mining.io.rasters import rasters_in
 from mmseg_mining.io.scene import open_tile
-from mmseg_mining.progress import track
+from mmseg_mining.report.figures import draw_contact_sheet
+from mmseg_mining.runtime import track
 
 
 @dataclass
@@ -40,7 +49,7 @@ class Findings:
     cautions: list[str] = field(default_factory=list)
     contact_sheet: Path | None = None
 
-    def require_sound(self) -> None:
+    def raise_on_problems(self) -> None:
         for caution in self.cautions:
             warnings.warn(f"{self.root}: {caution}", stacklevel=2)
         if self.problems:
@@ -154,3 +163,17 @@ class _Leaks:
                 if a < b and splits[a] != splits[b]
             ]
         return leaks
+
+
+def check_and_draw(root: Path, sheet: PathLike | None) -> Findings:
+    """The work of `apis.check`."""
+    if sheet and Path(sheet).exists():
+        raise InputError(sheet, "exists.", "Give --sheet a new name.")
+    findings = check_dataset(root)
+    path = Path(sheet or findings.root / CONTACT_SHEET)
+    try:
+        draw_contact_sheet(findings.root, findings.manifest, path)
+        findings.contact_sheet = path
+    except (InputError, OSError) as error:  # as in a dataset that is read-only
+        findings.cautions.append(f"no contact sheet; name a file with --sheet ({error})")
+    return findings

@@ -1,4 +1,4 @@
-"""Dealing a dataset's sites out again, for cross-validation."""
+"""Assigning a dataset's sites to folds, for cross-validation."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,16 +8,16 @@ from shutil import copyfile
 
 import numpy as np
 
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import staged_folder
-from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.io.dataset_folder import Manifest, Tile, read_mask, write_mask
 from mmseg_mining.io.scene import read_tile
 from mmseg_mining.preparation.assignment import assign
-from mmseg_mining.preparation.statistics import BandStatistics
+from mmseg_mining.preparation.tiles import BandStatistics
 
 
-def deal_folds(root: Path, count: int) -> list[set[str]]:
+def assign_folds(root: Path, count: int) -> list[set[str]]:
     """The sites of each fold, from all the splits, as even as can be in ground and foreground."""
     pixels: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
     manifest = Manifest.read(root)
@@ -30,14 +30,14 @@ def deal_folds(root: Path, count: int) -> list[set[str]]:
     for tile in manifest.tiles:
         pixels[whole_site_of(tile)] += sum(tile.class_pixels), sum(tile.class_pixels[1:])
     ground, foreground = np.array(list(pixels.values())).T
-    deal = assign(ground, foreground, dict.fromkeys(map(str, range(count)), 1), seed=0)
-    if count < 2 or deal is None:
+    assignment = assign(ground, foreground, dict.fromkeys(map(str, range(count)), 1), seed=0)
+    if count < 2 or assignment is None:
         raise InputError(
             root,
             f"has {np.count_nonzero(foreground)} site(s) with labels, for {count} fold(s).",
             "Give --folds from 2 to the number of sites, or leave it out to use the test split.",
         )
-    folds = dict(zip(pixels, map(int, deal.splits), strict=True))
+    folds = dict(zip(pixels, map(int, assignment.splits), strict=True))
     return [{site for site in folds if folds[site] == fold} for fold in range(count)]
 
 

@@ -13,8 +13,8 @@ from rasterio.features import shapes
 from rasterio.windows import Window
 from scipy.cluster.hierarchy import DisjointSet
 
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.geo.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.projection import metres_per_unit
 from mmseg_mining.geo.shapes import burn, touching_groups
@@ -23,7 +23,7 @@ from mmseg_mining.io.legend import ValueMap, decide_legends
 from mmseg_mining.io.masks import Mask
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.vectors import Layer
-from mmseg_mining.limits import require_class_count
+from mmseg_mining.limits import check_class_count
 
 ReadLabels = Callable[[Window], np.ndarray]
 # Objects in masks are traced on cells of this many pixels a side, which keeps them small.
@@ -113,14 +113,14 @@ class MaskLabels:
         self, sources: Sequence[Scene], masks: Mapping[Path, Path], value_map: ValueMap | None
     ) -> None:
         self._masks = masks
-        surveys, grids, problems = [], {}, []
+        all_contents, grids, problems = [], {}, []
         for path in dict.fromkeys(masks.values()):
             try:
                 with Mask(path) as mask:
-                    surveys.append(mask.survey())
+                    all_contents.append(mask.contents())
                     grids[path] = mask.grid
             except InputError as error:
-                problems.append(str(error).replace("\n", " "))
+                problems.append(f"{error.file}: {error.cause} {error.remedy}")
         for source in sources:
             path = masks[source.path]
             if path in grids and not _can_align(grids[path], source.native_grid):
@@ -132,12 +132,12 @@ class MaskLabels:
                 f"cannot be used:{bullet_list(problems)}",
                 "Export each mask again, at its image's size or with a CRS.",
             )
-        legends = decide_legends(surveys, value_map)
-        self._legends = {s.path: legend for s, legend in zip(surveys, legends, strict=True)}
+        legends = decide_legends(all_contents, value_map)
+        self._legends = {s.path: legend for s, legend in zip(all_contents, legends, strict=True)}
         used = {index for legend in legends for index in legend.classes.values()}
         if not value_map and 0 not in used and len(used - {IGNORE}) > 1:
             raise InputError(
-                surveys[0].path.parent,
+                all_contents[0].path.parent,
                 f"the masks hold {sorted(used - {IGNORE})}, and no 0 to be the undisturbed ground.",
                 "Say what each value means with --value-map, such as 1=0,2=1 or '60=1,*=0'.",
             )
@@ -248,5 +248,5 @@ def _classes_in_field(layer: Layer, field: str) -> tuple[list[str], np.ndarray]:
     # Numbers sort as numbers, whether the field holds them as text or not.
     ordered = sorted(set(names), key=lambda name: name.zfill(20) if name.isdigit() else name)
     classes = list(dict.fromkeys(["background", *ordered]))
-    require_class_count(f"{layer.source}, field '{field}'", len(classes))
+    check_class_count(f"{layer.source}, field '{field}'", len(classes))
     return classes, np.array([classes.index(name) for name in names], np.uint8)

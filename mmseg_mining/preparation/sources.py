@@ -26,7 +26,7 @@ def open_alike(
             with open_scene(source) as scene:
                 scenes.append(replace(scene, bands=_matching_bands(scene, model)))
         except InputError as error:
-            problems.append(str(error).splitlines()[0])
+            problems.append(f"{error.file}: {error.cause}")
             continue
         if not all(model.band_names):
             model = scenes[-1]  # the first with names says what the others' must be
@@ -67,7 +67,7 @@ def _matching_bands(scene: Scene, model: Scene) -> Sequence[int]:
     # An 8-bit picture is stretched, and so has no units in common with anything else.
     is_stored = not (scene.is_converted or model.is_converted)
     if is_stored and (scene.dtype == "uint8") != (model.dtype == "uint8"):
-        raise InputError(scene, f"holds {scene.dtype} values, not {model.dtype}", "")
+        raise InputError(scene, f"holds {scene.dtype} values, not {model.dtype}")
     if named := match_bands(model.band_names, scene.header.names):
         return named
     if scene.band_count != model.band_count:

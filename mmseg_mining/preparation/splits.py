@@ -12,8 +12,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.io.dataset_folder import SPLITS
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.second_modality import Aux
-from mmseg_mining.preparation.assignment import assign
-from mmseg_mining.preparation.blocks import Block, split_by_blocks
+from mmseg_mining.preparation.assignment import Block, assign, split_by_blocks
 from mmseg_mining.preparation.sites import Site
 
 # A site with more of the ground than this is in effect a single scene, and is split by blocks.
@@ -44,8 +43,13 @@ class Piece:
         return Window(left, top, right - left, bottom - top)
 
 
-def parse_shares(text: str) -> dict[str, float]:
-    """Read '7:2:1' as shares for train, val and test."""
+def parse_shares(given: str | Mapping[str, float]) -> dict[str, float]:
+    """Read '7:2:1', or a mapping by split, as shares for train, val and test."""
+    text = (
+        given
+        if isinstance(given, str)
+        else ":".join(map(str, (dict.fromkeys(SPLITS, 0) | dict(given)).values()))
+    )
     try:
         shares = dict(zip(SPLITS, map(float, text.split(":")), strict=True))
     except ValueError:
@@ -65,7 +69,7 @@ def split_sites(
     gap: int,
     cut_objects: bool,
 ) -> list[Piece]:
-    """Pin the named sites, and deal the rest out to the other splits: whole, or else in blocks."""
+    """Pin the named sites, and assign the rest to the other splits: whole, or else in blocks."""
     chosen = _pinned(sites, pins)
     free = [site for site in sites if site.name not in chosen]
     shares = {split: share for split, share in shares.items() if split not in chosen.values()}
@@ -77,13 +81,13 @@ def split_sites(
         )
 
     pixels, foreground = np.array([(site.pixels, site.foreground) for site in free]).T
-    deal = assign(pixels, foreground, shares, seed)
+    assignment = assign(pixels, foreground, shares, seed)
     blocks = None
     is_one_scene = len(shares) > 1 and pixels.max() > DOMINANT_SHARE * pixels.sum()
-    if (deal is None or is_one_scene) and all(site.is_laid_out for site in free):
+    if (assignment is None or is_one_scene) and all(site.is_laid_out for site in free):
         blocks = split_by_blocks(free, shares, gap, seed, cut_objects)
     if blocks is None:
-        if deal is None:
+        if assignment is None:
             raise InputError(
                 free[0].sources[0].path,
                 f"there are too few separate mines to give some to each of {', '.join(shares)}.",
@@ -91,7 +95,7 @@ def split_sites(
                 "--gap; or let blocks cut through labelled objects with --cut-objects. "
                 "Crops with no position are grouped by name, which --site-pattern changes.",
             )
-        chosen.update(zip((site.name for site in free), deal.splits, strict=True))
+        chosen.update(zip((site.name for site in free), assignment.splits, strict=True))
 
     pieces = [
         p for site in sites if site.name in chosen for p in whole_pieces(site, chosen[site.name])

@@ -8,9 +8,9 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from mmseg_mining.classes import IGNORE, default_palette
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.files import staged_folder
-from mmseg_mining.geo.classes import IGNORE, default_palette
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.io.dataset_folder import (
     CONTACT_SHEET,
@@ -21,16 +21,15 @@ from mmseg_mining.io.dataset_folder import (
     eroded_mask_path,
     write_mask,
 )
-from mmseg_mining.io.imagery import Imagery, SecondModality
 from mmseg_mining.io.radiometry import SceneLevels
 from mmseg_mining.io.rasters import bounded_cache, write_image
 from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
+from mmseg_mining.io.stored import Imagery, SecondModality
 from mmseg_mining.preparation.labels import LabelReader
 from mmseg_mining.preparation.sites import unique_name
 from mmseg_mining.preparation.splits import Piece
-from mmseg_mining.preparation.statistics import BandStatistics
-from mmseg_mining.preparation.tiles import cut_tiles
-from mmseg_mining.progress import track
+from mmseg_mining.preparation.tiles import BandStatistics, cut_tiles
+from mmseg_mining.runtime import track
 
 SIDE_FILES = (".aux.xml", ".DS_Store", "Thumbs.db")
 
@@ -99,7 +98,7 @@ class DatasetWriter:
             tiles: dict[str, Tile] = {}
             for piece in track(pieces, "Cutting tiles"):
                 self._write_piece(piece, names[piece.source.path], root, image, aux, tiles)
-            _require_labels(list(tiles.values()), {piece.split for piece in pieces}, out)
+            _check_labelled(list(tiles.values()), {piece.split for piece in pieces}, out)
             odd, suggestion = image.levels.odd_scenes()
             if odd and not self.mixed_levels:
                 raise InputError(
@@ -192,7 +191,7 @@ class _Layer:
         )
 
 
-def _require_labels(tiles: Sequence[Tile], splits: set[str], out: Path) -> None:
+def _check_labelled(tiles: Sequence[Tile], splits: set[str], out: Path) -> None:
     empty = splits - {tile.split for tile in tiles}
     if not any(any(t.class_pixels[1:] or [True]) for t in tiles if t.split == "train"):
         empty.add("train")

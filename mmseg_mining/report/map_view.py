@@ -1,27 +1,98 @@
-"""The report's map: pictures and shapes on one canvas, ready to be put in a page."""
+"""The report's map: a small north-up canvas for a map of any size, and its pictures and shapes."""
 
 import base64
 import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import shapely
+from affine import Affine
 from PIL import Image
+from rasterio.crs import CRS
 from rasterio.features import rasterize
 from scipy import ndimage
 
-from mmseg_mining.analysis.canvas import Canvas
-from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.geo.pictures import class_edges, to_picture
-from mmseg_mining.geo.shapes import polygon_parts
+from mmseg_mining.classes import IGNORE
+from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.plane import UPSIDE_DOWN, Plane
+from mmseg_mining.geo.projection import apply_affine
+from mmseg_mining.geo.shapes import polygon_parts, small_pieces
+from mmseg_mining.io.rasters import warp_image
 from mmseg_mining.io.scene import Scene, reopen
+from mmseg_mining.report.pictures import class_edges, to_picture
+
+LONG_SIDE = 1400
+SHORTEST_SIDE = 280
 
 PAPER = (244, 243, 240)
 UNOBSERVED = (110, 115, 122)
 MOST_LABELS = 25
+
+
+class Canvas:
+    """Class ids painted over some ground, and what is drawn above them.
+
+    Attributes:
+        ids: 0 where there is nothing to show, and 255 where the ground was not observed.
+        outlines: Named shapes on the plane.
+        lines: Centre lines on the plane.
+        markers: Points on the plane, to be numbered.
+    """
+
+    def __init__(self, plane: Plane, extent: shapely.Geometry) -> None:
+        self.plane, self.extent = plane, extent
+        left, bottom, right, top = extent.bounds
+        self.pixel_size = max(right - left, top - bottom) / LONG_SIDE
+        width, height = (
+            max(round(side / self.pixel_size), SHORTEST_SIDE)
+            for side in (right - left, top - bottom)
+        )
+        self.transform = (
+            Affine.translation((left + right) / 2, (bottom + top) / 2)
+            @ Affine.scale(self.pixel_size, -self.pixel_size)
+            @ Affine.translation(-width / 2, -height / 2)
+        )
+        self.ids = np.zeros((height, width), np.uint8)
+        self.outlines: list[tuple[str, shapely.Geometry]] = []
+        self.lines = np.empty(0, object)
+        self.markers: list[shapely.Point] = []
+
+    def paint(self, polygons: np.ndarray, ids: np.ndarray) -> None:
+        if len(polygons):
+            pieces, origin = small_pieces(polygons)
+            kept = ~shapely.is_empty(pieces)
+            shapes = zip(pieces[kept], ids[origin[kept]], strict=True)
+            rasterize(shapes, out=self.ids, transform=self.transform)
+
+    def shade_unobserved(self, observed: shapely.Geometry | None) -> None:
+        if observed is not None:
+            for ground, value in ((self.extent, IGNORE), (observed, 0)):
+                parts = polygon_parts(ground)
+                self.paint(parts, np.full(len(parts), value))
+
+    def to_pixels(self, shape: shapely.Geometry) -> shapely.Geometry:
+        return apply_affine(np.array([shape]), ~self.transform)[0]
+
+    def image_of(self, scene: Scene, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """A scene's bands over the canvas, (bands, H, W), with NaN where it has none.
+
+        By default in no more pixels than the scene has detail for: a browser enlarges it.
+        """
+        grid = scene.native_grid
+        preview, small = scene.preview()
+        canvas = Grid(len(self.ids), self.ids.shape[1], self.transform, self.plane.crs)
+        if canvas.crs is None:  # the plane is the scene's pixels, upside down, and any CRS will do
+            canvas = replace(canvas, crs=CRS.from_epsg(3857))
+            small = replace(grid, transform=UPSIDE_DOWN, crs=canvas.crs).resized(*small.shape)
+        if shape:
+            return warp_image(preview, small, canvas.resized(*shape))
+        detail = (self.plane.outline(grid).area / preview[0].size) ** 0.5
+        return warp_image(
+            preview, small, canvas.thinned(self.ids.size * (2 * self.pixel_size / detail) ** 2)
+        )
 
 
 @dataclass(frozen=True)

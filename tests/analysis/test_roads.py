@@ -5,9 +5,9 @@ import pytest
 import shapely
 from affine import Affine
 
+from mmseg_mining.analysis import centre_lines
 from mmseg_mining.apis import roads
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo import centre_lines
 from tests.helpers import NORTH, UTM, WEST, class_raster, north_up, write_picture, write_raster
 
 

@@ -10,10 +10,10 @@ from mmengine.dataset import pseudo_collate
 from mmseg.registry import RUNNERS
 
 from mmseg_mining import apis
-from mmseg_mining.engine.checkpoints import read_weights
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import ROOT, north_up, three_sites, tiny_student, write_raster
 from tests.test_tools import run
 

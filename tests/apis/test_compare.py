@@ -10,12 +10,12 @@ from scipy.stats import bootstrap
 from sklearn.metrics import jaccard_score
 
 from mmseg_mining import apis
-from mmseg_mining.comparison.scores import Run, summarise
-from mmseg_mining.engine.checkpoints import read_weights
 from mmseg_mining.errors import InputError
+from mmseg_mining.evaluation.comparison import Run, summarise
 from mmseg_mining.io.dataset_folder import Manifest, read_mask
 from mmseg_mining.io.model_file import ModelCard, write_model_file
-from mmseg_mining.preparation.folds import deal_folds, write_fold
+from mmseg_mining.models.checkpoints import read_weights
+from mmseg_mining.preparation.folds import assign_folds, write_fold
 from tests.helpers import TINY, box, mine_scene, read_tile, three_sites, tiny_mplnet, write_layer
 
 
@@ -36,7 +36,7 @@ def test_seeds_and_folds_make_one_table_and_are_not_run_twice(dataset):
         truth, predicted = [], []
         for fold in Path("out/folds").iterdir():
             held_out = {tile.site for tile in Manifest.read(fold).tiles_of("test")}
-            model = f"out/tiny_config/fold{deal_folds(dataset, 2).index(held_out)}_seed{seed}"
+            model = f"out/tiny_config/fold{assign_folds(dataset, 2).index(held_out)}_seed{seed}"
             apis.test(TINY, f"{model}/model.safetensors", fold, out="masks")
             for tile in Manifest.read(fold).tiles_of("test"):
                 truth += [*read_mask(tile.mask_path(fold)).flat]
@@ -130,7 +130,7 @@ def test_a_fold_scores_each_pixel_once_and_takes_no_statistics_from_its_test_sit
     for index in range(3):
         mine_scene(tmp_path / f"images/{index}.tif", mines, (50, 45), col=1000 * index)
     apis.prepare("images", write_layer(tmp_path / "m.gpkg", mines), "data", tile=32, split="1:0:0")
-    assert sorted(map(sorted, deal_folds(Path("data"), 3))) == [["0"], ["1"], ["2"]]
+    assert sorted(map(sorted, assign_folds(Path("data"), 3))) == [["0"], ["1"], ["2"]]
     write_fold(Path("data"), {"2"}, Path("fold"))
     fold = Manifest.read(Path("fold"))
     assert fold.class_pixels("test") == [50 * 45 - 900, 900]
@@ -138,7 +138,7 @@ def test_a_fold_scores_each_pixel_once_and_takes_no_statistics_from_its_test_sit
     assert read_tile(Path("fold"), fold.tiles[0])[0].shape == (3, 32, 32)
     assert not apis.check("fold").problems
     with pytest.raises(InputError, match="3 site"):
-        deal_folds(Path("data"), 4)
+        assign_folds(Path("data"), 4)
 
 
 def test_a_config_that_does_not_adapt_still_meets_the_targets_units_and_pixels(dataset, tmp_path):

@@ -7,7 +7,7 @@ from PIL import Image
 from mmseg_mining import apis
 from mmseg_mining.errors import InputError
 from mmseg_mining.inference.explanation import explain_window
-from mmseg_mining.report.explanation import OUTCOMES, outcomes
+from mmseg_mining.report.figures import OUTCOMES, outcomes
 from tests.helpers import box, mine_scene, write_layer
 
 

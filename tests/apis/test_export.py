@@ -7,7 +7,7 @@ import pytest
 
 from mmseg_mining import apis
 from mmseg_mining.errors import InputError
-from mmseg_mining.inference.onnx_file import OnnxModel
+from mmseg_mining.inference.network import OnnxModel
 from tests.helpers import ROOT, box, mine_scene, read_band
 
 onnx = pytest.importorskip("onnx")
@@ -43,7 +43,7 @@ def test_an_export_that_disagrees_is_not_kept(exported, model_file, monkeypatch)
     def copy(path, *_):
         path.write_bytes(exported.read_bytes())
 
-    monkeypatch.setattr("mmseg_mining.apis.exporting.write_onnx", copy)
+    monkeypatch.setattr("mmseg_mining.inference.export.write_onnx", copy)
     run = OnnxModel.__call__
     monkeypatch.setattr(OnnxModel, "__call__", lambda *given: run(*given) + 2e-3)
     with pytest.raises(InputError, match=r"0\.002 apart"):

@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mmseg_mining import apis
 from mmseg_mining.datasets import LoadRaster
-from mmseg_mining.engine.checkpoints import read_checkpoint, read_weights
 from mmseg_mining.errors import InputError
+from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
 from tests.helpers import TINY, box, mine_scene, three_sites, write_layer
 
 

@@ -11,11 +11,11 @@ from mmseg.registry import MODELS, RUNNERS
 from torch import nn
 
 from mmseg_mining import apis
-from mmseg_mining.engine.checkpoints import read_weights
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.models import TrainingSegmentor
+from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import TINY
 
 pytestmark = pytest.mark.usefixtures("registered")

@@ -9,10 +9,10 @@ import torch
 
 from mmseg_mining import apis
 from mmseg_mining.cli import main
-from mmseg_mining.engine.checkpoints import read_checkpoint, read_weights
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation import ConfusionMetric
 from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
 from tests.helpers import TINY
 
 LR, STEPS = "optim_wrapper.optimizer.lr", "train_cfg.max_iters"

@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from mmseg_mining import apis
-from mmseg_mining.engine.checkpoints import read_checkpoint, read_weights
 from mmseg_mining.errors import InputError
+from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
 from tests.helpers import TINY
 
 pytestmark = pytest.mark.usefixtures("registered")

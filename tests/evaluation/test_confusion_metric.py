@@ -3,9 +3,9 @@ import pytest
 import torch
 from sklearn import metrics as sk
 
+from mmseg_mining.classes import confusion_matrix
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation import ConfusionMetric
-from mmseg_mining.geo.confusion import confusion_matrix
 
 
 def score(truth, prediction, classes="abcd", **options):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mmseg_mining.geo import blending
-from mmseg_mining.geo.blending import Windowing, blend, fill_gaps
+from mmseg_mining.inference import tiling as blending
+from mmseg_mining.inference.tiling import Windowing, blend, fill_gaps
 
 
 def model(windows):

@@ -2,7 +2,7 @@ import pytest
 import shapely
 from rasterio.features import rasterize
 
-from mmseg_mining.geo.road_checks import RoadChecks
+from mmseg_mining.engine.road_checks import RoadChecks
 
 
 def drawn(*points, width=5):

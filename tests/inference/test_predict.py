@@ -20,8 +20,8 @@ from mmseg_mining.cli import main
 from mmseg_mining.errors import InputError
 from mmseg_mining.inference.fitting import choose_bands
 from mmseg_mining.inference.network import Network
-from mmseg_mining.io.imagery import Imagery
 from mmseg_mining.io.scene import Scene
+from mmseg_mining.io.stored import Imagery
 from tests.helpers import (
     ROOT,
     TINY,

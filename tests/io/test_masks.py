@@ -14,12 +14,12 @@ COLOURS = [(0, 0, 0), (128, 0, 0), (0, 128, 0)]
 
 
 def classes_of(*paths, value_map=None):
-    surveys, codes = [], []
+    all_contents, codes = [], []
     for path in paths:
         with Mask(path) as mask:
-            surveys.append(mask.survey())
+            all_contents.append(mask.contents())
             codes.append(mask.read(mask.grid, mask.grid.whole))
-    legends = decide_legends(surveys, value_map and parse_value_map(value_map))
+    legends = decide_legends(all_contents, value_map and parse_value_map(value_map))
     return [legend.apply(code) for legend, code in zip(legends, codes, strict=True)]
 
 

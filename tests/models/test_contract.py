@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from mmseg_mining import apis
-from mmseg_mining.io.imagery import Imagery
 from mmseg_mining.io.model_file import ModelCard, write_model_file
-from mmseg_mining.models.layers import allow_batch_of_one
+from mmseg_mining.io.stored import Imagery
+from mmseg_mining.models.layers.norm import allow_batch_of_one
 from tests.models.tiny import KINDS, assert_trains, batch, build, config_of
 
 pytestmark = [pytest.mark.usefixtures("registered"), pytest.mark.parametrize("kind", KINDS)]

@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from mmengine.model import initialize
 from torch import nn
 
-from mmseg_mining.models.layers import DFAF, PMFF, SS2D, WMFE, allow_batch_of_one
+from mmseg_mining.models.layers import DFAF, PMFF, SS2D, WMFE
+from mmseg_mining.models.layers.norm import allow_batch_of_one
 from tests.ops.test_scan import recurrence
 
 pytestmark = pytest.mark.usefixtures("registered")

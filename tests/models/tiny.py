@@ -8,7 +8,7 @@ from mmseg.registry import MODELS
 from mmseg.structures import SegDataSample
 
 from mmseg_mining.apis import load_config
-from mmseg_mining.engine.networks import inference_config
+from mmseg_mining.models.loading import inference_config
 from tests.helpers import TINY
 
 RESNET = {"backbone.model_name": "test_resnet"}

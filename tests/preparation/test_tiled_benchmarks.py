@@ -5,7 +5,7 @@ import pytest
 
 from mmseg_mining.apis import convert
 from mmseg_mining.errors import InputError
-from mmseg_mining.preparation.folds import deal_folds
+from mmseg_mining.preparation.folds import assign_folds
 from tests.helpers import read_tile, write_picture
 
 
@@ -58,7 +58,7 @@ def test_a_zip_in_voc_layout_needs_its_lists(tmp_path):
     assert_converted(archive, tmp_path / "out", truth)
     assert not list(tmp_path.glob(".*"))
     with pytest.raises(InputError, match="both sides"):
-        deal_folds(tmp_path / "out", 2)
+        assign_folds(tmp_path / "out", 2)
 
 
 @pytest.mark.parametrize("form", ["indices", "palette", "rgb"])

@@ -1,12 +1,8 @@
 from mmseg_mining.engine.hooks.adaptation import AdaptationHook, PseudoLabelHook
-from mmseg_mining.engine.hooks.best_weights import BestWeightsHook
 from mmseg_mining.engine.hooks.collapse import CollapseHook
-from mmseg_mining.engine.hooks.finite_loss import FiniteLossHook
-from mmseg_mining.engine.hooks.model_file import ModelFileHook
+from mmseg_mining.engine.hooks.model_file import BestWeightsHook, ModelFileHook, TeacherHook
 from mmseg_mining.engine.hooks.overlay import OverlayHook
-from mmseg_mining.engine.hooks.progress import ProgressHook
-from mmseg_mining.engine.hooks.shared_buffers import SharedBuffersHook
-from mmseg_mining.engine.hooks.teacher import TeacherHook
+from mmseg_mining.engine.hooks.safeguards import FiniteLossHook, SharedBuffersHook
 
 __all__ = [
     "AdaptationHook",
@@ -15,7 +11,6 @@ __all__ = [
     "FiniteLossHook",
     "ModelFileHook",
     "OverlayHook",
-    "ProgressHook",
     "PseudoLabelHook",
     "SharedBuffersHook",
     "TeacherHook",

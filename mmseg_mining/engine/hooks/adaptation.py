@@ -11,9 +11,9 @@ from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 from torch import Tensor
 
-from mmseg_mining.geo.classes import IGNORE, road_class
-from mmseg_mining.geo.pictures import overlay, to_picture
-from mmseg_mining.geo.road_checks import RoadChecks
+from mmseg_mining.classes import IGNORE, road_class
+from mmseg_mining.engine.road_checks import RoadChecks
+from mmseg_mining.report.pictures import overlay, to_picture
 
 
 @HOOKS.register_module()
@@ -116,11 +116,13 @@ class PseudoLabelHook(Hook):
             raw = torch.from_numpy(dataset.target_image(index)).permute(2, 0, 1)
             raw = F.pad(raw, (0, side - raw.shape[2], 0, side - raw.shape[1]), value=torch.nan)
             image = model.data_preprocessor.normalise(raw.to(model.data_preprocessor.device))
-            chances = model(image[None]).softmax(1)[0, 1].cpu().numpy() * raw[0].isfinite().numpy()
-            road = check(chances > 0.5)
+            probabilities = (
+                model(image[None]).softmax(1)[0, 1].cpu().numpy() * raw[0].isfinite().numpy()
+            )
+            road = check(probabilities > 0.5)
             if (
                 self.road_share[0] <= road.mean() <= self.road_share[1]
-                and chances[road].mean() >= threshold
+                and probabilities[road].mean() >= threshold
             ):
                 model.pool.add(image, torch.from_numpy(np.where(raw[0].isfinite(), road, IGNORE)))
                 accepted += 1

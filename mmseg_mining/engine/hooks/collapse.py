@@ -14,7 +14,7 @@ from mmengine.runner import Runner
 from mmseg.registry import HOOKS
 from torch import Tensor
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 
 SAMPLES = 48  # of each of the target, the source and the validation split
 KEPT_PIXELS = 4096  # of each of the target's maps, which every checkpoint holds

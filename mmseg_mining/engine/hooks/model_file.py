@@ -1,4 +1,4 @@
-"""Ending a run with the model file, and making sure beforehand that it will work."""
+"""Model files in a run: the teacher's at its start, and its own at the end."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +11,18 @@ from mmseg.registry import HOOKS, TRANSFORMS
 
 from mmseg_mining import __version__
 from mmseg_mining.engine.config import as_list, manifest_of, name_of, target_of
-from mmseg_mining.engine.networks import build_network, inference_config, inference_weights
+from mmseg_mining.engine.resuming import best_metrics
+from mmseg_mining.engine.work_dir import BEST_CHECKPOINT
 from mmseg_mining.errors import InputError
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.model_file import MODEL_FILE, ModelCard, write_model_file
+from mmseg_mining.models.checkpoints import load_exactly, read_checkpoint, weights_in
+from mmseg_mining.models.loading import (
+    build_network,
+    inference_config,
+    inference_weights,
+    load_model,
+)
 
 
 @HOOKS.register_module()
@@ -37,7 +45,7 @@ class ModelFileHook(Hook):
             with torch.random.fork_rng(devices=[]):  # building a network draws its weights
                 _try_model_file(runner, manifest)
         except Exception as error:  # any registered part may fail, in any way
-            reason = str(error).removeprefix(f"{MODEL_FILE}: ").partition("\n")[0]
+            reason = error.cause if isinstance(error, InputError) else str(error)
             raise InputError(
                 name_of(runner.cfg),
                 f"would give a model file that predict cannot use: {reason}",
@@ -129,3 +137,42 @@ def _try_model_file(runner: Runner, manifest: Manifest) -> None:
                 f"A model file imports nothing. To map with this one, import {name} in Python, "
                 "and call mmseg_mining.apis.predict."
             )
+
+
+@HOOKS.register_module()
+class BestWeightsHook(Hook):
+    """With `save_best`, load the best checkpoint at the end: the first metric's, of several."""
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        for name in best_metrics(runner):
+            if metrics and name not in (*metrics, "auto"):
+                raise InputError(
+                    f"save_best={name}", "is not a score.", f"Choose from: {', '.join(metrics)}."
+                )
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        if not (names := best_metrics(runner)):
+            return
+        suffix = f"_{names[0]}" if len(names) > 1 else ""
+        path = runner.message_hub.get_info(f"best_ckpt{suffix}")
+        if path is None:
+            runner.logger.error("save_best had no validation score, so the last weights are kept.")
+            return
+        checkpoint = read_checkpoint(path, runner.cfg.get("trust_checkpoints", False))
+        load_exactly(runner.network, weights_in(checkpoint), path)
+        metric = names[0]
+        if metric == "auto" and (named := BEST_CHECKPOINT.fullmatch(Path(path).name)):
+            metric = named["metric"]
+        score = float(runner.message_hub.get_info(f"best_score{suffix}"))
+        step = checkpoint["meta"]["iter"]
+        runner.record["best"] = {"metric": metric, "score": score, "step": step}
+        runner.logger.info(f"Keeping the best weights: {metric} was {score:.2f} at step {step}")
+
+
+@HOOKS.register_module()
+class TeacherHook(Hook):
+    """Load the model file that the config's `teacher` names."""
+
+    def before_train(self, runner: Runner) -> None:
+        runner.network.set_teacher(load_model(runner.cfg.teacher)[0])

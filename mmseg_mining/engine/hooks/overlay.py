@@ -11,9 +11,9 @@ from mmseg.registry import HOOKS
 from mmseg.structures import SegDataSample
 from PIL import Image
 
-from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.geo.pictures import overlay, to_picture
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.io.scene import read_tile
+from mmseg_mining.report.pictures import overlay, to_picture
 
 LARGEST_LOGGED = 1024
 

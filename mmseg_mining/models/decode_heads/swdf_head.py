@@ -10,7 +10,8 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_mining.models.decode_heads.fast_uper_head import FastUPerHead
-from mmseg_mining.models.layers import PMFF, allow_batch_of_one
+from mmseg_mining.models.layers import PMFF
+from mmseg_mining.models.layers.norm import allow_batch_of_one
 
 
 @MODELS.register_module()

@@ -6,7 +6,6 @@ from mmseg_mining.models.layers.discriminators import (
 )
 from mmseg_mining.models.layers.emau import EMAU, SelfAttentionUnit
 from mmseg_mining.models.layers.mamba_context import MambaContext, MambaFusion
-from mmseg_mining.models.layers.norm import ChannelNorm, allow_batch_of_one
 from mmseg_mining.models.layers.pmff import PMFF
 from mmseg_mining.models.layers.prompts import GatedCue, LogitPrompt
 from mmseg_mining.models.layers.ss2d import SS2D, CrossScan
@@ -18,7 +17,6 @@ __all__ = [
     "PMFF",
     "SS2D",
     "WMFE",
-    "ChannelNorm",
     "CrossScan",
     "DomainClassifier",
     "GatedCue",
@@ -28,5 +26,4 @@ __all__ = [
     "MambaFusion",
     "PatchDiscriminator",
     "SelfAttentionUnit",
-    "allow_batch_of_one",
 ]

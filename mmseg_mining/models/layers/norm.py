@@ -1,14 +1,7 @@
-"""Normalisation helpers."""
+"""Batch norm for batches of one."""
 
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-
-
-class ChannelNorm(nn.LayerNorm):
-    """LayerNorm over the channels of each pixel of a (B, C, H, W) map."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
 def allow_batch_of_one(model: nn.Module) -> None:

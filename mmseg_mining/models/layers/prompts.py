@@ -1,9 +1,8 @@
 """How MPLNet's teacher prompts its student. None of this is in the student's model file."""
 
 from mmseg.registry import MODELS
+from timm.layers import LayerNorm2d
 from torch import Tensor, nn
-
-from mmseg_mining.models.layers.norm import ChannelNorm
 
 
 @MODELS.register_module()
@@ -16,7 +15,7 @@ class GatedCue(nn.Module):
     def __init__(self, teacher_channels: int, channels: int, scale: float = 0.1) -> None:
         super().__init__()
         self.project = nn.Conv2d(teacher_channels, channels, 1)
-        self.norm = ChannelNorm(channels)
+        self.norm = LayerNorm2d(channels, eps=1e-5)
         self.w_g = nn.Conv2d(channels, channels, 1)
         nn.init.constant_(self.norm.weight, scale)
 

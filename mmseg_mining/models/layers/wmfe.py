@@ -3,9 +3,9 @@
 import torch
 import torch.nn.functional as F
 from mmseg.registry import MODELS
+from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
-from mmseg_mining.models.layers.norm import ChannelNorm
 from mmseg_mining.models.layers.ss2d import SS2D
 from mmseg_mining.ops import dwt, idwt
 
@@ -73,8 +73,8 @@ class WMFE(nn.Module):
         self.conv_ffn = ConvFFN(channels, hidden)
 
         self.hfsfm = HFSFM(channels)
-        self.high_norm = ChannelNorm(channels)
-        self.low_norm = ChannelNorm(channels)
+        self.high_norm = LayerNorm2d(channels, eps=1e-5)
+        self.low_norm = LayerNorm2d(channels, eps=1e-5)
         self.se = bottleneck_mlp(2 * channels, channels, channels)
         self.gconv_ffn = ConvFFN(channels, hidden, gated=True)
         self.psi_h = nn.Conv2d(channels, 3 * channels, 3, padding=1)

@@ -8,7 +8,7 @@ from mmseg.models.utils import resize
 from mmseg.utils import SampleList
 from torch import Tensor
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.models.segmentors.base import TrainingSegmentor
 
 

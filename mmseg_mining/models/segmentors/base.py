@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from mmengine.logging import MessageHub
 from mmseg.models import EncoderDecoder
 
 
@@ -16,7 +17,6 @@ class TrainingSegmentor(EncoderDecoder):
         starts_from_teacher: Whether that file's network takes the place of the config's.
         takes_second_modality: Whether its input has those bands after the image's. Their number
             is then passed as `aux_channels`. A backbone may declare this too.
-        progress: The share of training that is done. The runner keeps it up to date.
     """
 
     inference_type: ClassVar[str] = "EncoderDecoder"
@@ -30,7 +30,12 @@ class TrainingSegmentor(EncoderDecoder):
     needs_teacher: ClassVar[bool] = False
     starts_from_teacher: ClassVar[bool] = False
     takes_second_modality: ClassVar[bool] = False
-    progress = 0.0
+
+    @property
+    def progress(self) -> float:
+        """The share of training that is done."""
+        hub = MessageHub.get_current_instance()
+        return hub.get_info("iter", 0) / (hub.get_info("max_iters") or 1)
 
     @classmethod
     def settings_for_teacher(cls, teacher: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor, nn
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.models.backbones.cycle_generator import reflecting_conv
 from mmseg_mining.models.layers import DomainClassifier, ImageHistory
 from mmseg_mining.models.segmentors.adapter import Adapter, labels_of

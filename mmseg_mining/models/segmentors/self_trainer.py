@@ -9,7 +9,7 @@ from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor
 
-from mmseg_mining.geo.classes import IGNORE
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.models.segmentors.adapter import Adapter, labels_of
 
 

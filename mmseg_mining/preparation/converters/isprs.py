@@ -10,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.geo.classes import IGNORE
-from mmseg_mining.io.benchmarks import ISPRS_COLOURS
-from mmseg_mining.io.dataset_folder import SPLITS, Manifest
+from mmseg_mining.io.dataset_folder import ISPRS_COLOURS, SPLITS, Manifest
 from mmseg_mining.io.rasters import open_raster, reading
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.second_modality import Aux, open_heights

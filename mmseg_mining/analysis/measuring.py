@@ -1,0 +1,103 @@
+"""Hectares, polygons and a report for a map that already exists."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmseg_mining.analysis.change_detection import change_figures, total_removed
+from mmseg_mining.analysis.maps import Map
+from mmseg_mining.analysis.opening import (
+    open_raster_map,
+    open_result_map,
+    open_vector_map,
+    road_lines,
+)
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.analysis.publishing import (
+    Backdrop,
+    describe_source,
+    earlier_of_same_map,
+    measure_map,
+    measured_files,
+)
+from mmseg_mining.analysis.roads import ROAD_FIGURES, ROAD_SETTINGS
+from mmseg_mining.classes import is_change
+from mmseg_mining.files import PathLike
+from mmseg_mining.io.class_raster import ClassRaster, RasterValues
+from mmseg_mining.io.rasters import bounded_cache, is_raster
+from mmseg_mining.io.result import Result, find_result, map_in, source_files
+from mmseg_mining.io.result_folder import PERMITS, new_result
+from mmseg_mining.report.pages import write_report
+
+
+def measure_source(
+    source: PathLike,
+    out: Path,
+    settings: MeasureOptions,
+    values: RasterValues,
+    backdrop: Backdrop,
+    class_field: str | None,
+    overwrite: bool,
+) -> Result:
+    """The work of `apis.measure`."""
+    result = find_result(source, values)
+    if result and settings.min_area is None and not result.is_edited:
+        settings = replace(settings, min_area=result.min_area or None)
+    earlier = earlier_of_same_map(source, result or Result.behind(source), out)
+    keep = set(earlier["files"]) - {PERMITS} if earlier else set()
+    inputs = [
+        *(result.inputs if result else source_files(map_in(source))),
+        *settings.files,
+        backdrop.image,
+    ]
+    with (
+        bounded_cache(),
+        new_result(out, measured_files(settings), overwrite, inputs, keep=keep) as (stage, summary),
+        _open(source, result, settings, class_field, values) as the_map,
+    ):
+        settings.check_overlap(the_map.extent, the_map.plane)
+        scene = backdrop.open(the_map.extent, the_map.plane)
+        measurement = measure_map(the_map, settings, stage, bool(result and result.is_corrected))
+        summary.update(kind="map", **describe_source(source, result, scene), **measurement.figures)
+        carried = _carried_settings(result, earlier)
+        summary["settings"] = {"measured_from": Path(source).name, **carried, **settings.settings}
+        if is_change(the_map.classes) and the_map.plane.crs:
+            is_whole = (
+                result and "removed_hectares" in result and not (settings.aoi or result.is_edited)
+            )
+            removed = [result["removed_hectares"]] if result and is_whole else []
+            summary.update(change_figures(summary["classes"], total_removed(removed)))
+        if earlier:
+            summary.update(
+                {key: earlier[key] for key in (*ROAD_FIGURES, "scenes") if key in earlier}
+            )
+            summary["kind"] = "batch" if "scenes" in earlier else summary["kind"]
+            measurement.canvas.lines = road_lines(earlier, the_map.plane)
+        write_report(summary, measurement.canvas, stage, scene)
+    return Result(out, summary)
+
+
+def _open(
+    source: PathLike,
+    result: Result | None,
+    options: MeasureOptions,
+    class_field: str | None,
+    values: RasterValues,
+) -> AbstractContextManager[Map]:
+    if result:
+        return open_result_map(result, options, class_field)
+    if is_raster(path := Path(map_in(source))):
+        return open_raster_map(ClassRaster(path, values), options)
+    return nullcontext(open_vector_map(source, options, class_field))
+
+
+def _carried_settings(source: Result | None, earlier: Result | None) -> dict[str, Any]:
+    """Those that shaped the source's map, and those of the roads that stay in the folder."""
+    shaping = ("aoi", "min_area", "disturbed", "edge_tolerance")
+    return {
+        key: result["settings"][key]
+        for result, keys in ((source, shaping), (earlier, ROAD_SETTINGS))
+        for key in keys
+        if result and key in result["settings"]
+    }

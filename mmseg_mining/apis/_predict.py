@@ -1,0 +1,172 @@
+"""`predict`, `explain` and `export`: running a model."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mmseg_mining.analysis.options import MeasureOptions
+from mmseg_mining.apis._options import pick
+from mmseg_mining.files import PathLike
+from mmseg_mining.inference.batch import SceneResult
+from mmseg_mining.inference.explanation import ExplainOptions, explain_scene
+from mmseg_mining.inference.export import Export, export_model
+from mmseg_mining.inference.network import Network
+from mmseg_mining.inference.predicting import Prediction, PredictOptions, predict_scenes
+from mmseg_mining.io.legend import ValueMapText
+from mmseg_mining.io.radiometry import PerScene
+from mmseg_mining.io.scene import SceneOptions
+from mmseg_mining.io.scene_files import Places
+from mmseg_mining.io.vectors import Features
+from mmseg_mining.models.loading import Model, load_model
+
+__all__ = ["explain", "export", "load_model", "predict"]
+
+
+def predict(
+    model: Model,
+    scenes: Places,
+    out: PathLike,
+    *,
+    bands: Sequence[int] | None = None,
+    aux: Places | None = None,
+    scale: PerScene = None,
+    offset: PerScene = None,
+    nodata: float | None = None,
+    skip_range_check: bool = False,
+    mask: Features | None = None,
+    mask_values: Sequence[int] | None = None,
+    dsm: PathLike | None = None,
+    tta: bool = False,
+    window: int | None = None,
+    overlap: int | None = None,
+    batch_size: int = 4,
+    device: str | None = None,
+    overwrite: bool = False,
+    on_scene: Callable[[SceneResult], None] | None = None,
+    aoi: Features | None = None,
+    min_area: float | None = None,
+    disturbed: Sequence[str | int] | None = None,
+    permits: Features | None = None,
+    permit_field: str | None = None,
+    permit_where: str | None = None,
+    permit_buffer: float = 0,
+    labels: Features | None = None,
+    label_field: str | None = None,
+    label_where: str | None = None,
+    label_value_map: ValueMapText | None = None,
+) -> Prediction:
+    """Map and measure scenes. In a batch, a bad scene is listed in `failures`; alone, it raises.
+
+    Args:
+        model: A model file, its ONNX export, or what `load_model` returned.
+        scenes: Raster files, VRT mosaics, URLs, or folders of them.
+        out: Each scene gets a folder in here. A batch's combined results go in here itself.
+        bands: The scenes' band numbers, in the model's order. By default they are matched.
+        aux: The second modality, if the model is an MPLNet teacher. A student needs none.
+        scale: Stored values are multiplied by this, in place of the scale and offset that their
+            files declare. A mapping gives one for each pattern of file names.
+        offset: And then this is added.
+        nodata: A fill value that the files do not declare. NaN says that there is none.
+        skip_range_check: Map a scene even if its values or pixels lie beyond what the model bears.
+        mask: Polygons, a cloud raster or Sentinel-2's SCL. The ground under it is unobserved.
+        mask_values: The values of the mask raster that hide the ground.
+        dsm: Heights for the grades of the centre lines, which a model with a road class gets.
+        tta: Average over the eight flips and quarter turns.
+        window: Side of the windows, in pixels. By default what the model was validated on.
+        overlap: Pixels that neighbouring windows share. By default a quarter.
+        batch_size: Windows at a time.
+        device: Such as 'cpu' or 'cuda:1'. By default a GPU, if there is one.
+        overwrite: Map scenes that are done again, and replace files even if they were edited.
+        on_scene: Called with each scene's result, as soon as there is one.
+        aoi: As for `measure`, as are `min_area`, `disturbed`, `permits`, `permit_field`,
+            `permit_where`, `permit_buffer`, `labels`, `label_field`, `label_where` and
+            `label_value_map`.
+
+    Returns:
+        What became of each scene. Its `result` is the batch's, or the single scene's.
+
+    Raises:
+        InputError: The model or a layer cannot be used, or the only scene cannot be mapped.
+
+    Example:
+        >>> predict(model, "scene.tif", "results", permits=permits).result.polygons
+    """
+    given = locals()
+    reading, options = pick(SceneOptions, given), pick(PredictOptions, given)
+    measuring, network = pick(MeasureOptions, given), Network(model, device, tta)
+    return predict_scenes(
+        network, scenes, Path(out), reading, options, measuring, overwrite, on_scene
+    )
+
+
+def explain(
+    model: Model,
+    scene: PathLike,
+    out: PathLike,
+    *,
+    at: Sequence[int] | None = None,
+    window: int | None = None,
+    class_name: str | int = 1,
+    labels: Features | None = None,
+    label_field: str | None = None,
+    label_value_map: ValueMapText | None = None,
+    bands: Sequence[int] | None = None,
+    scale: PerScene = None,
+    offset: PerScene = None,
+    nodata: float | None = None,
+    skip_range_check: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Draw Grad-CAM for each level, PMFF's weights, the wavelet bands and the errors.
+
+    Args:
+        model: A model file or a loaded model. One that is no SWDF-Net gets Grad-CAM and the errors.
+        scene: A raster, or a dataset's tile.
+        out: A .png, .jpg, .pdf or .svg file.
+        at: Column and row of the window's centre. By default the scene's.
+        window: Its side, in the model's pixels. By default what the model was validated on.
+        class_name: The name or number of the class to explain.
+        labels: Reference polygons or a mask, for the error map.
+        label_field: The field that holds each polygon's class.
+        label_value_map: The model's class for each value of the mask.
+        bands: As for `predict`, as are `scale`, `offset`, `nodata` and `skip_range_check`.
+        overwrite: Replace `out`.
+
+    Returns:
+        The figure's path.
+
+    Raises:
+        InputError: The scene does not fit the model, or `out` exists.
+
+    Example:
+        >>> explain(model, "scene.tif", "explained.png", labels=mines)
+    """
+    given = locals()
+    reading, options = pick(SceneOptions, given), pick(ExplainOptions, given)
+    return explain_scene(model, scene, Path(out), reading, options, overwrite)
+
+
+def export(
+    model: Model,
+    out: PathLike | None = None,
+    *,
+    window: int | None = None,
+    overwrite: bool = False,
+) -> Export:
+    """Write a model as ONNX. The file is kept only if ONNX Runtime reproduces the model.
+
+    Args:
+        model: A model file or a loaded model.
+        out: A name that ends in .onnx. By default the model file's, beside it.
+        window: Side of the windows that it takes. By default what the model was validated on.
+        overwrite: Replace `out`.
+
+    Returns:
+        The file, and the most by which its probabilities differed from the model's.
+
+    Raises:
+        InputError: The network cannot be exported faithfully, or `out` exists.
+
+    Example:
+        >>> export("work_dirs/mines/model.safetensors", "mines.onnx").difference
+    """
+    return export_model(model, out, window, overwrite)

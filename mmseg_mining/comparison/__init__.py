@@ -1,1 +1,0 @@
-"""Several configs, over seeds and folds, to one table."""

@@ -1,0 +1,178 @@
+"""Loading tiles, and augmentation for any bands and units."""
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmseg.registry import TRANSFORMS
+
+from mmseg_mining.classes import IGNORE
+from mmseg_mining.io.scene import read_tile
+
+
+@TRANSFORMS.register_module()
+class LoadRaster(BaseTransform):
+    """Read `img_path` into `img`: (H, W, bands) float32, bands in order, NaN for nodata.
+
+    If the sample has an `aux_path`, its bands follow the image's, so that every geometric
+    transform moves both. `image_bands` then says where they start.
+    """
+
+    def transform(self, results: dict) -> dict:
+        paths = [results[key] for key in ("img_path", "aux_path") if key in results]
+        layers = [read_tile(path).transpose(1, 2, 0) for path in paths]
+        image = np.ascontiguousarray(np.concatenate(layers, axis=2))
+        results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+        results["image_bands"] = layers[0].shape[2]
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomZoom(BaseTransform):
+    """Resize by a log-uniform factor. Unlike `RandomResize`, it assumes no tile size."""
+
+    def __init__(self, ratio_range: tuple[float, float] = (0.5, 2.0)) -> None:
+        self.ratio_range = ratio_range
+
+    def transform(self, results: dict) -> dict:
+        ratio = np.exp(np.random.uniform(*np.log(self.ratio_range)))
+        height, width = (max(1, round(side * ratio)) for side in results["img"].shape[:2])
+        results["img"] = np.atleast_3d(cv2.resize(results["img"], (width, height)))
+        results["img_shape"] = (height, width)
+        for key in results.get("seg_fields", []):
+            # Plain INTER_NEAREST would shift the mask half a pixel against the image.
+            results[key] = cv2.resize(
+                results[key], (width, height), interpolation=cv2.INTER_NEAREST_EXACT
+            )
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomDihedral(BaseTransform):
+    """One of the eight flips and quarter turns: ground seen from above has no upright."""
+
+    def transform(self, results: dict) -> dict:
+        turns, flip = np.random.randint(4), np.random.randint(2)
+        for key in ("img", *results.get("seg_fields", [])):
+            turned = np.rot90(results[key], turns)
+            results[key] = np.ascontiguousarray(turned[::-1] if flip else turned)
+        results["img_shape"] = results["img"].shape[:2]
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomWarp(BaseTransform):
+    """Rotate, scale and shear about the centre (OMRoadNet's eq. 12). New ground is nodata."""
+
+    def __init__(self, degrees: float = 15, scale: float = 0.1, shear: float = 0.1) -> None:
+        self.limits = np.array([degrees, scale, shear])
+
+    def transform(self, results: dict) -> dict:
+        degrees, scale, shear = np.random.uniform(-self.limits, self.limits)
+        height, width = results["img"].shape[:2]
+        x, y = (width - 1) / 2, (height - 1) / 2
+        matrix = cv2.getRotationMatrix2D((x, y), degrees, 1 + scale)
+        matrix = matrix @ [[1, shear, -shear * y], [0, 1, 0], [0, 0, 1]]
+
+        def warp(layer: np.ndarray, flags: int, fill: float) -> np.ndarray:
+            return cv2.warpAffine(layer, matrix, (width, height), flags=flags, borderValue=fill)
+
+        bands = np.moveaxis(np.atleast_3d(results["img"]), 2, 0)
+        results["img"] = np.dstack([warp(band, cv2.INTER_LINEAR, np.nan) for band in bands])
+        for key in results.get("seg_fields", []):
+            results[key] = warp(results[key], cv2.INTER_NEAREST, IGNORE)
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomRadiometry(BaseTransform):
+    """Gain, offset and colour jitter for any bands and units.
+
+    It stands in for mmseg's 8-bit `PhotoMetricDistortion`, and rounds and clips nothing. The
+    defaults are strong, so that a model bears other sensors, haze and processing levels. A factor
+    x draws from 1 / (1 + x) to 1 + x. A second modality is left alone.
+
+    Args:
+        brightness: A factor for all bands.
+        contrast: A factor for each band's distance from the tile's mean.
+        saturation: A factor for the differences between bands, in that distance.
+        band_gain: A factor for each band on its own.
+        invert: The chance that light and dark swap. Asphalt is light in a forest, and dark on sand.
+        offset: The most that is added to all bands or taken from them, in standard deviations:
+            the dataset's (the sample's `deviation`), or else the tile's own.
+        band_offset: Likewise, for each band on its own.
+    """
+
+    def __init__(
+        self,
+        brightness: float = 1.2,
+        contrast: float = 0.3,
+        saturation: float = 0.3,
+        band_gain: float = 0.1,
+        invert: float = 0,
+        offset: float = 2.0,
+        band_offset: float = 0.6,
+    ) -> None:
+        self.limits = np.log1p([brightness, contrast, saturation])
+        self.band_limit = np.log1p(band_gain)
+        self.brightness, self.invert = brightness, invert
+        self.offset, self.band_offset = offset, band_offset
+
+    def transform(self, results: dict) -> dict:
+        stack = np.atleast_3d(results["img"]).astype(np.float32)
+        image = stack[..., : results.get("image_bands")]
+        valid = image[~np.isnan(image[..., 0])]
+        if not valid.size:
+            return results
+        bands = image.shape[-1]
+        brightness, contrast, saturation = np.exp(np.random.uniform(-self.limits, self.limits))
+        gains = brightness * np.exp(np.random.uniform(-self.band_limit, self.band_limit, bands))
+        if self.invert and np.random.random() < self.invert:
+            contrast = -contrast
+        shifts = np.random.uniform(-self.offset, self.offset)
+        shifts += np.random.uniform(-self.band_offset, self.band_offset, bands)
+        deviation = results.get("deviation") or valid.std(0, dtype=np.float64).mean()
+        mean = valid.mean(0, dtype=np.float64)
+        mixing = contrast * (saturation * np.eye(bands) + (1 - saturation) / bands)
+        offset = gains * (mean - mean @ mixing) + shifts * deviation
+        image[:] = image @ (mixing * gains).astype(np.float32) + offset.astype(np.float32)
+        results["img"] = stack
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomNoise(BaseTransform):
+    """Add Gaussian noise, of `sigma` times the tile's own deviation."""
+
+    def __init__(self, sigma: float = 0.1) -> None:
+        self.sigma = sigma
+
+    def transform(self, results: dict) -> dict:
+        image = results["img"]
+        if np.isfinite(image).any():
+            noise = np.random.normal(0, self.sigma * np.nanstd(image), image.shape)
+            results["img"] = image + noise.astype(np.float32)
+        return results
+
+
+@TRANSFORMS.register_module()
+class RoadDropout(BaseTransform):
+    """Cover stretches of road with ground from nearby, as dust and spoil do. The labels stay.
+
+    Args:
+        share: The range of the share of road pixels (class 1) that is covered.
+        length: Roughly how long a stretch is, in pixels.
+    """
+
+    def __init__(self, share: tuple[float, float] = (0.15, 0.2), length: int = 12) -> None:
+        self.share, self.length = share, length
+
+    def transform(self, results: dict) -> dict:
+        image, road = results["img"], results["gt_seg_map"] == 1
+        if road.any():
+            coarse = np.random.random([side // self.length + 2 for side in road.shape])
+            field = cv2.resize(coarse, road.shape[::-1], interpolation=cv2.INTER_CUBIC)
+            covered = road & (field < np.quantile(field[road], np.random.uniform(*self.share)))
+            shift = np.random.choice([-2, 2], 2) * self.length
+            ground = np.roll(image, shift, axis=(0, 1))
+            results["img"] = np.where(covered[..., None], ground, image)
+        return results

@@ -1,0 +1,228 @@
+"""Making a dataset folder from the user's own imagery and labels."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from mmseg_mining.errors import InputError
+from mmseg_mining.files import PathLike, claim
+from mmseg_mining.io.dataset_folder import Manifest
+from mmseg_mining.io.legend import ValueMapText, parse_value_map
+from mmseg_mining.io.rasters import bounded_cache, find_rasters, is_raster, pair_by_name, rasters_in
+from mmseg_mining.io.result import Result
+from mmseg_mining.io.scene import Scene, SceneOptions
+from mmseg_mining.io.scene_files import Places, find_scenes
+from mmseg_mining.io.vectors import Layer
+from mmseg_mining.limits import check_window_size
+from mmseg_mining.preparation.labels import Labels, MapLabels, MaskLabels, NoLabels, VectorLabels
+from mmseg_mining.preparation.sites import Site, find_sites
+from mmseg_mining.preparation.sources import at_one_pixel_size, open_alike, second_modalities
+from mmseg_mining.preparation.splits import Piece, parse_shares, split_sites, whole_pieces
+from mmseg_mining.preparation.writer import DatasetWriter, check_output_dir
+
+UNLABELLED = "imagery without --labels"
+
+
+@dataclass(frozen=True)
+class TileOptions:
+    """The options of `apis.prepare` that say what a tile holds."""
+
+    tile: int
+    pixel_size: float | None
+    drop_empty: bool
+    aux: Places | None
+    aux_bands: Sequence[int] | None
+    aux_as_is: bool
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    """The options of `apis.prepare` that say what is labelled, and as what."""
+
+    labels: Places | None
+    aoi: PathLike | None
+    class_field: str | None
+    line_width: float | None
+    value_map: ValueMapText | None
+    classes: Sequence[str] | None
+
+    @cached_property
+    def sources(self) -> list[PathLike]:
+        return (
+            [self.labels] if isinstance(self.labels, str | os.PathLike) else list(self.labels or [])
+        )
+
+    @cached_property
+    def result(self) -> Result | None:
+        return Result.behind(self.sources[0]) if len(self.sources) == 1 else None
+
+    @cached_property
+    def masks(self) -> list[Path]:
+        found = [] if self.result else [_mask_files(Path(source)) for source in self.sources]
+        if len(found) > 1 and not all(found):
+            raise InputError("--labels", "names several sources, not all masks.", "Give one layer.")
+        return [mask for masks in found for mask in masks]
+
+    def open(self, scenes: Sequence[Scene]) -> Labels:
+        paths = [scene.path for scene in scenes]
+        of_vectors = {"--class-field": self.class_field, "--line-width": self.line_width}
+        of_masks = {"--value-map": self.value_map}
+        if not self.sources:
+            _refuse({"--class-field": self.class_field, **of_masks}, paths[0], UNLABELLED)
+            return NoLabels()
+        first = self.sources[0]
+        if self.result:
+            _refuse(of_vectors | of_masks, first, "a result")
+            return MapLabels(self.result.class_map())
+        if not self.masks:
+            _refuse(of_masks, first, "a vector layer")
+            return VectorLabels(Layer.read(first), self.class_field, self.line_width)
+        _refuse(of_vectors, first, "masks")
+        if Path(first).is_dir() or len(self.sources) > 1:
+            pairs = pair_by_name(paths, self.masks, "mask")
+        else:
+            pairs = dict.fromkeys(paths, self.masks[0])
+        return MaskLabels(
+            scenes, pairs, parse_value_map(self.value_map) if self.value_map else None
+        )
+
+    def area(self) -> Layer | None:
+        """The fully labelled ground, if that is not all of it."""
+        if self.aoi:
+            return Layer.read(self.aoi).check_polygons()
+        if self.result and self.result["observed_hectares"] is not None:
+            return self.result.polygon_map().extent
+        return None
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    """The options of `apis.prepare` that say which ground goes to which split."""
+
+    split: str | Mapping[str, float]
+    seed: int
+    val: Sequence[str]
+    test: Sequence[str]
+    site_pattern: str | None
+    gap: int
+    cut_objects: bool
+
+    def __post_init__(self) -> None:
+        parse_shares(self.split)
+
+    def apply(self, sites: Sequence[Site]) -> list[Piece]:
+        shares, pins = parse_shares(self.split), {"val": self.val, "test": self.test}
+        if len(shares) > 1 and not (self.site_pattern or (self.val and self.test)):
+            _warn_of_unplaced(sites)
+        return split_sites(sites, shares, pins, self.seed, self.gap, self.cut_objects)
+
+
+def prepare_dataset(
+    images: Places,
+    out: Path,
+    reading: SceneOptions,
+    labelling: LabelOptions,
+    tiling: TileOptions,
+    splitting: SplitOptions,
+    overwrite: bool,
+) -> Manifest:
+    """The work of `apis.prepare`."""
+    check_window_size("--tile", tiling.tile)
+    with claim(out), bounded_cache():
+        aux = find_scenes(tiling.aux) if tiling.aux else []
+        others = [*labelling.masks, *(raster.path for raster in aux)]
+        files = reading.find(images, others)
+        check_output_dir(out, overwrite, [*(x.path for x in files), *others])
+        scenes = at_one_pixel_size(
+            open_alike(files, reading.bands, reading.open), tiling.pixel_size
+        )
+        if not reading.skip_range_check:
+            for scene in scenes:
+                scene.check_pixel_size()
+        second = {}
+        if aux or tiling.aux_bands:
+            second = second_modalities(scenes, aux, tiling.aux_bands, tiling.aux_as_is)
+
+        labels = labelling.open(scenes)
+        site_names = _site_names(scenes, splitting.site_pattern)
+        sites = find_sites(scenes, labels, labelling.area(), site_names)
+        if sites and not labelling.sources:
+            _refuse(
+                {"--val": splitting.val or None, "--test": splitting.test or None},
+                files[0].path,
+                UNLABELLED,
+            )
+            classes, pieces = [], [piece for site in sites for piece in whole_pieces(site, "train")]
+        else:
+            _check_sites(sites, next(iter(labelling.sources), None), labelling.aoi)
+            classes, pieces = _class_names(labels, labelling.classes), splitting.apply(sites)
+        drop_empty = tiling.drop_empty and bool(classes)
+        writer = DatasetWriter(
+            labels, classes, tiling.tile, drop_empty, mixed_levels=reading.skip_range_check
+        )
+        return writer.write([replace(x, aux=second.get(x.source)) for x in pieces], out)
+
+
+def _check_sites(sites: Sequence[Site], labels: PathLike | None, aoi: PathLike | None) -> None:
+    if not any(site.foreground for site in sites):
+        raise InputError(
+            labels if sites else aoi or labels,
+            f"marks no ground on the imagery{' inside --aoi' if aoi and sites else ''}.",
+            "Open both in a GIS, and check that they show the same place and have the right CRS.",
+        )
+
+
+def _class_names(truth: Labels, classes: Sequence[str] | None) -> list[str]:
+    if classes and not len(classes) == len(set(classes)) == len(truth.classes):
+        raise InputError(
+            "--classes",
+            f"needs {len(truth.classes)} different names, for: {', '.join(truth.classes)}.",
+            "Name every class, the background too.",
+        )
+    return list(classes or truth.classes)
+
+
+def _warn_of_unplaced(sites: Sequence[Site]) -> None:
+    lone = [site for site in sites if len(site.sources) == 1 and not site.sources[0].is_placed]
+    if len(lone) > 1:
+        warnings.warn(
+            f"{len(lone)} images have no position, so each is taken for a site of its own. "
+            "If some show the same place, group them with --site-pattern.",
+            stacklevel=2,
+        )
+
+
+def _mask_files(labels: Path) -> list[Path]:
+    """Empty for a vector layer, which may be a folder too (a Shapefile's, or a .gdb)."""
+    if labels.is_dir():
+        return rasters_in(labels)
+    return find_rasters(labels) if is_raster(labels) else []
+
+
+def _refuse(options: Mapping[str, object], labels: PathLike, kind: str) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InputError(labels, f"{option} does not apply to {kind}.", "Leave it out.")
+
+
+def _site_names(sources: Sequence[Scene], pattern: str | None) -> list[str | None]:
+    paths = [source.path for source in sources]
+    if pattern is None:
+        # Crops that have lost their position usually say where they came from: SCENE_ROW_COLUMN.
+        crops = [
+            None if s.is_placed else re.fullmatch(r"(.+)[_-]\d+[_-]\d+", s.path.stem)
+            for s in sources
+        ]
+        return [crop[1] if crop else None for crop in crops]
+    remedy = r"Give a regular expression that finds the site in each path, such as '(\d+)_\d+\.'."
+    try:
+        matches = [re.search(pattern, path.as_posix()) for path in paths]
+    except re.error as error:
+        raise InputError("--site-pattern", f"is not valid ({error}).", remedy) from error
+    if None in matches:
+        raise InputError(paths[matches.index(None)], "does not match --site-pattern.", remedy)
+    return [match[1 if match.re.groups else 0] for match in matches if match]
