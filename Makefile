@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 OPENMMLAB ?= .venv-openmmlab
 CONDA ?= micromamba
 
-.PHONY: install demo test lint test-faults test-wheel test-openmmlab benchmark-gpu
+.PHONY: install demo test test-slow lint test-faults test-wheel test-openmmlab benchmark-gpu
 
 install: $(INSTALLED)
 
@@ -22,7 +22,10 @@ demo: install
 	$(BIN)/mmseg-mining demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -39,15 +42,16 @@ test-wheel:
 $(OPENMMLAB)/.installed: $(wildcard requirements/*.txt)
 	$(CONDA) create -y -q -p $(abspath $(OPENMMLAB)) -c conda-forge \
 		python=3.10 "mmcv=2.1.0=cpu*" torchvision "numpy<2" "setuptools<81" pip
-	$(OPENMMLAB)/bin/python -m pip install -q -r requirements/openmmlab.txt pytest scikit-learn
+	$(OPENMMLAB)/bin/python -m pip install -q -r requirements/openmmlab.txt pytest pytest-xdist scikit-learn
 	$(OPENMMLAB)/bin/python -m pip uninstall -y opencv-python
 	$(OPENMMLAB)/bin/python -m pip install --no-deps "opencv-python-headless<4.12"
 	$(OPENMMLAB)/bin/python -m pip install --no-deps -e .
 	touch $@
 
 test-openmmlab: $(OPENMMLAB)/.installed
-	$(OPENMMLAB)/bin/python -m pytest tests/apis tests/cli tests/datasets tests/engine \
-		tests/evaluation tests/io/test_version_1.py tests/models tests/ops tests/test_configs.py tests/test_tools.py
+	$(OPENMMLAB)/bin/python -m pytest -n auto --dist worksteal tests/apis tests/cli tests/datasets \
+		tests/engine tests/evaluation tests/models tests/ops tests/test_configs.py \
+		tests/test_tools.py tests/test_version_1.py
 
 # The kernels' checks, each method's training under AMP, and the timings.
 benchmark-gpu: install

@@ -106,7 +106,8 @@ def peak_megabytes(case: Callable[[], None]) -> float:
 
 
 def compare(batch: int, with_backward: bool, device: torch.device, memory: bool) -> None:
-    print(f"Batch {batch}, forward{' and backward' * with_backward}, in {'MB' if memory else 'ms'}")
+    passes = "forward and backward" if with_backward else "forward"
+    print(f"Batch {batch}, {passes}, in {'MB' if memory else 'ms'}")
     ratios: dict[str, list[float]] = {method: [] for method in SHAPES}
     for method, shapes in SHAPES.items():
         for shape in shapes:

@@ -1,4 +1,4 @@
-"""What can be wrong with an installation, and its repair. This must load when nothing else does."""
+"""The checks of `doctor`, and their repairs. This must load when nothing else does."""
 
 import platform
 import shutil
@@ -36,7 +36,9 @@ class Problem:
 def stack_name(versions: Mapping[str, str]) -> str:
     kinds = {"default": DEFAULT_STACK, "OpenMMLab": OPENMMLAB_STACK}
     found = [name for name, members in kinds.items() if versions.keys() & members]
-    return "mixed" if len(found) > 1 else found[0] if found else "none"
+    if len(found) > 1:
+        return "mixed"
+    return found[0] if found else "none"
 
 
 def stack_problems(versions: Mapping[str, str]) -> Iterator[Problem]:

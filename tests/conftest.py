@@ -1,15 +1,20 @@
+"""Fixtures import torch only when they are used, so that the tests of maps and files need none."""
+
 import os
+import shutil
 
 import numpy as np
 import pytest
-import torch
 
 from mmseg_mining import apis
 from tests.helpers import TINY, three_sites, tiny_mplnet
 
 # Triton reads this when it is first imported, which torch may do at any time.
-if not torch.cuda.is_available():
+if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
+# For speed alone: pytest-xdist starts a worker for each core.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +25,7 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
 
 @pytest.fixture
 def registered():
+    import torch
     from mmengine import init_default_scope
 
     import mmseg_mining.register  # noqa: F401

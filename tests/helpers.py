@@ -161,6 +161,13 @@ def threshold_model(path, bands=3, weights=(1,), threshold=1100, **card):
     return Path(path)
 
 
+def set_progress(share):
+    """Tell the segmentors how much of training is done, as the runner does."""
+    from mmengine.logging import MessageHub
+
+    MessageHub.get_current_instance().update_info_dict({"iter": 100 * share, "max_iters": 100})
+
+
 def tiny_mplnet(steps=2):
     """Options that shrink either of MPLNet's quick configs."""
     return {

@@ -1,25 +1,48 @@
 import pytest
 import torch
-from mmseg.registry import MODELS, TRANSFORMS
+from mmengine.dataset import pseudo_collate
+from mmseg.registry import RUNNERS, TRANSFORMS
 
 from mmseg_mining import apis
 from mmseg_mining.datasets import RandomRadiometry
+from mmseg_mining.engine import TeacherHook
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.engine.config_files import shipped_configs
 from mmseg_mining.errors import InputError
-from mmseg_mining.models.loading import inference_config
+from mmseg_mining.models.loading import declared
+from tests.helpers import set_progress
 
 pytestmark = pytest.mark.usefixtures("registered")
 
 
-@pytest.mark.parametrize("name", shipped_configs())
-def test_every_config_builds(name):
-    cfg = apis.load_config(name)
-    assert "mmseg_mining.register" in cfg.custom_imports.imports
-    model = MODELS.build(type(cfg.model)(inference_config(cfg.model))).eval()
-    image = torch.randn(1, 3 + getattr(model.backbone, "aux_channels", 0), 32, 32)
+def slow_if_full_size(name):
+    return pytest.param(name, marks=[] if "quick" in name or "demo" in name else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", map(slow_if_full_size, shipped_configs()))
+def test_every_config_gives_losses_and_predictions(name, dataset, teacher_file):
+    shipped = apis.load_config(name)
+    assert "mmseg_mining.register" in shipped.custom_imports.imports
+    distils = declared(shipped.model, "needs_teacher")
+    options = {"log_level": "ERROR"}
+    if shipped.model.backbone.get("pretrained"):
+        options["model.backbone.pretrained"] = False
+    folders = {"target": dataset if "target" in shipped else None, "data": dataset}
+    runner = RUNNERS.build(
+        resolve_config(name, options, teacher=teacher_file if distils else None, **folders)
+    )
+    model, samples = runner.model, runner.train_dataloader.dataset
+    if distils:
+        next(x for x in runner.hooks if isinstance(x, TeacherHook)).before_train(runner)
+    runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+    assert runner.build_param_scheduler(runner.param_schedulers)
+
+    set_progress(0.99)  # past any warm-up
     with torch.no_grad():
-        assert model.predict(image)[0].seg_logits.data.shape == (model.num_classes, 32, 32)
+        data = model.data_preprocessor(pseudo_collate([samples[0], samples[1]]), True)
+        assert 0 < model.parse_losses(model(**data, mode="loss"))[0] < torch.inf
+        (predicted,) = model.eval().test_step(pseudo_collate([runner.test_dataloader.dataset[0]]))
+    assert predicted.seg_logits.data.shape == (2, 32, 32)
 
 
 @pytest.mark.parametrize("name", [*shipped_configs(), "stock.py"])

@@ -18,10 +18,12 @@ import pytest
 from mmseg_mining import apis
 from mmseg_mining.cli import main
 from mmseg_mining.engine.work_dir import checkpoints
-from mmseg_mining.errors import InputError
+from mmseg_mining.errors import DiskFullError
 from mmseg_mining.io.result_folder import file_hash, read_summary
 from mmseg_mining.models.checkpoints import read_checkpoint
 from tests.helpers import TINY, box, mine_scene, read_band, three_sites
+
+pytestmark = pytest.mark.slow
 
 TRIALS = int(os.environ.get("FAULT_TRIALS", 2))
 each_fault = pytest.mark.parametrize("fault", ["kill", "full disk"])
@@ -145,6 +147,6 @@ def test_predict(processes, fault, model_file, tmp_path):
 def test_a_full_disk_is_named_though_gdal_says_nothing(model_file, tmp_path, monkeypatch):
     mine_scene(tmp_path / "scene.tif", [box(9, 9, 9, 9)], bands=4)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-    with pytest.raises(InputError, match="out: is on a full disk"):
+    with pytest.raises(DiskFullError, match="out: is on a full disk"):
         apis.predict(model_file, "scene.tif", "out")
     assert not contents("out")

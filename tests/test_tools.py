@@ -2,8 +2,6 @@
 
 import json
 import os
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,18 +11,11 @@ import pytest
 from mmseg_mining import apis
 from tests.helpers import ROOT, TINY, three_sites
 from tests.preparation.test_tiled_benchmarks import download
+from tests.scripts import run, train_in_two_processes
+
+pytestmark = pytest.mark.slow
 
 MMSEG_TOOLS = Path(mmseg.__file__).parent / ".mim/tools"
-
-
-def run(*command, **variables):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    env = {**os.environ, "PYTHON": sys.executable, "PORT": port, **variables}
-    result = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
-    return result.stdout
 
 
 def saved_scores(work_dir):
@@ -53,13 +44,12 @@ def test_two_cpu_processes_train_and_score_as_one_does(tmp_path):
     manifest["tiles"] = [tile for tile in manifest["tiles"] if tile["window"][1] == 0]
     (tmp_path / "data/dataset.json").write_text(json.dumps(manifest))
 
-    options = "--data", "data", "--work-dir", "run"
-    steps = "--cfg-options", "train_cfg.max_iters=50", "train_dataloader.batch_size=6"
+    options = {"train_cfg.max_iters": 50, "train_dataloader.batch_size": 6}
     # From some starts, so narrow a head would never predict the rarer class, and score nothing.
-    weights = "model.decode_head.loss_decode.class_weight=[1.0,6.0]"
-    log = run(ROOT / "tools/dist_train.sh", TINY, 2, *options, *steps, weights)
-    run(ROOT / "tools/dist_test.sh", TINY, "run/model.safetensors", 2, *options)
-    assert "GPU number: 2" in log
+    options["model.decode_head.loss_decode.class_weight"] = [1.0, 6.0]
+    log = train_in_two_processes(TINY, "run", "--data", "data", options=options)
+    folders = "--data", "data", "--work-dir", "run"
+    run(ROOT / "tools/dist_test.sh", TINY, "run/model.safetensors", 2, *folders)
     alone = apis.test(TINY, "run/model.safetensors", "data", split="val")
     assert f"IoU.mining: {alone['IoU.mining']:.4f}" in log and alone["IoU.mining"] > 0
     alone = apis.test(TINY, "run/model.safetensors", "data")

@@ -18,6 +18,7 @@ pip install --quiet "$1"
 pip uninstall --quiet -y opencv-python opencv-python-headless
 pip install --quiet --no-deps opencv-python-headless
 
+test -f venv/lib/python*/site-packages/mmseg_mining/py.typed
 mmseg-mining doctor
 mmseg-mining demo
 test -s demo/maps/synthetic_scene/report.html

@@ -15,7 +15,7 @@ from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, Plane
-from mmseg_mining.io.class_raster import ClassMap, ClassRaster, RasterValues
+from mmseg_mining.io.class_raster import AS_DECLARED, ClassMap, ClassRaster, RasterValues
 from mmseg_mining.io.rasters import bounded_cache
 from mmseg_mining.io.result import Result, open_class_map, source_files
 from mmseg_mining.io.result_folder import CLASSES, new_result
@@ -39,8 +39,15 @@ def map_change(
     sources = before, after
     with ExitStack() as stack:
         stack.enter_context(bounded_cache())
-        maps = [stack.enter_context(open_class_map(x, values)) for x in sources]
-        dates = [_as_date(the_map, settings, values) for the_map in maps]
+        results = [Result.behind(source) for source in sources]
+        # Beside another program's raster, the value map is for that alone.
+        maps = [
+            stack.enter_context(
+                open_class_map(source, AS_DECLARED if result and not all(results) else values)
+            )
+            for source, result in zip(sources, results, strict=True)
+        ]
+        dates = [_as_date(the_map, maps, settings, values) for the_map in maps]
         _check_comparable(*maps)
         plane = Plane.of_grids([*maps[0].grids, *maps[1].grids])
         first, second = (the_map.extent(plane) for the_map in maps)
@@ -70,7 +77,6 @@ def map_change(
 
         unfiltered = replace(settings, min_area=None, disturbed=None)
         the_map = _map_of([stage / name for name in names], unfiltered, plane, stack)
-        results = [Result.behind(source) for source in sources]
         corrected = any(result.is_corrected for result in results if result)
         later = maps[1].classes, dates[1].counted
         measurement = measure_map(
@@ -89,9 +95,16 @@ def map_change(
     return Result(out, summary)
 
 
-def _as_date(the_map: ClassMap, options: MeasureOptions, values: RasterValues) -> Date:
+def _as_date(
+    the_map: ClassMap, both: list[ClassMap], options: MeasureOptions, values: RasterValues
+) -> Date:
     the_map.check_has_crs("comparing two dates")
-    counted = options.counted(the_map.classes, the_map.disturbed, the_map.path)
+    # A raster's classes are the values that it holds, and one date may have no mine yet.
+    is_unnamed = isinstance(the_map, ClassRaster) and the_map.meanings
+    classes = [*both[0].classes, *both[1].classes] if is_unnamed else the_map.classes
+    counted = options.counted(
+        list({x.id: x for x in classes}.values()), the_map.disturbed, the_map.path
+    )
     if isinstance(the_map, ClassRaster) and the_map.meanings and not values.value_map:
         present = set(the_map.meanings.values()) - {IGNORE}
         if the_map.assumes_background or (present and present <= set(counted)):

@@ -127,7 +127,7 @@ def with_geometry(table: pd.DataFrame, plane: Plane, crs: Any) -> pd.DataFrame:
 def vector_map(
     polygons: PolygonMap,
     plane: Plane,
-    aoi: Layer | None = None,
+    aois: Sequence[Layer] = (),
     with_background: bool = False,
     is_tidy: bool = False,
 ) -> Map:
@@ -136,7 +136,7 @@ def vector_map(
     Args:
         polygons: The map.
         plane: Where it is measured.
-        aoi: The ground to keep.
+        aois: Only the ground inside all of these is kept.
         with_background: Whether the polygons of class 0 are patches too.
         is_tidy: Whether they are as a result wrote them: apart, and with their confidence.
     """
@@ -149,7 +149,7 @@ def vector_map(
     if not is_tidy and seen is not None:
         # Whatever the analyst drew was seen, if not on this scene then on another.
         seen, extent = (shapely.union_all([ground, *drawn]) for ground in (seen, extent))
-    if aoi:
+    for aoi in aois:
         area = plane.cover_of(aoi.features)
         shapes = shapely.intersection(shapes, area)
         extent, seen = (area, area) if seen is None else shapely.intersection([extent, seen], area)

@@ -1,7 +1,6 @@
 """Hectares, polygons and a report for a map that already exists."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from mmseg_mining.files import PathLike
 from mmseg_mining.io.class_raster import ClassRaster, RasterValues
 from mmseg_mining.io.rasters import bounded_cache, is_raster
 from mmseg_mining.io.result import Result, find_result, map_in, source_files
-from mmseg_mining.io.result_folder import PERMITS, new_result
+from mmseg_mining.io.result_folder import PERMITS, ROADS, new_result
 from mmseg_mining.report.pages import write_report
 
 
@@ -42,10 +41,12 @@ def measure_source(
 ) -> Result:
     """The work of `apis.measure`."""
     result = find_result(source, values)
-    if result and settings.min_area is None and not result.is_edited:
-        settings = replace(settings, min_area=result.min_area or None)
-    earlier = earlier_of_same_map(source, result or Result.behind(source), out)
-    keep = set(earlier["files"]) - {PERMITS} if earlier else set()
+    earlier = earlier_of_same_map(source, result, out)
+    # Roads that were traced on other ground would be out of date.
+    aoi_before = earlier["settings"].get("aoi") if earlier else None
+    is_same_ground = settings.settings.get("aoi", aoi_before if result else None) == aoi_before
+    with_roads = earlier if is_same_ground else None
+    keep = set(earlier["files"]) - {PERMITS, *([] if with_roads else [ROADS])} if earlier else set()
     inputs = [
         *(result.inputs if result else source_files(map_in(source))),
         *settings.files,
@@ -60,20 +61,26 @@ def measure_source(
         scene = backdrop.open(the_map.extent, the_map.plane)
         measurement = measure_map(the_map, settings, stage, bool(result and result.is_corrected))
         summary.update(kind="map", **describe_source(source, result, scene), **measurement.figures)
-        carried = _carried_settings(result, earlier)
+        carried = _carried_settings(result, with_roads)
         summary["settings"] = {"measured_from": Path(source).name, **carried, **settings.settings}
+        if result and (settings.min_area is None or not result.raster) and not result.is_edited:
+            if dropped := result.get("below_min_area_hectares"):
+                summary["below_min_area_hectares"] += dropped
+        elif not settings.min_area:
+            summary["settings"].pop("min_area", None)
         if is_change(the_map.classes) and the_map.plane.crs:
             is_whole = (
                 result and "removed_hectares" in result and not (settings.aoi or result.is_edited)
             )
             removed = [result["removed_hectares"]] if result and is_whole else []
             summary.update(change_figures(summary["classes"], total_removed(removed)))
-        if earlier:
-            summary.update(
-                {key: earlier[key] for key in (*ROAD_FIGURES, "scenes") if key in earlier}
-            )
-            summary["kind"] = "batch" if "scenes" in earlier else summary["kind"]
-            measurement.canvas.lines = road_lines(earlier, the_map.plane)
+        if earlier and "scenes" in earlier:
+            summary.update(kind="batch", scenes=earlier["scenes"])
+        if with_roads:
+            summary.update({key: with_roads[key] for key in ROAD_FIGURES if key in with_roads})
+            measurement.canvas.lines = road_lines(with_roads, the_map.plane)
+        elif earlier and "roads" in earlier:
+            summary["notes"].append("The roads were for another area. Run 'roads' again.")
         write_report(summary, measurement.canvas, stage, scene)
     return Result(out, summary)
 

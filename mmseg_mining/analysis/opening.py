@@ -21,11 +21,11 @@ from mmseg_mining.analysis.maps import (
 from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.classes import default_disturbed
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE, UPSIDE_DOWN, Plane
+from mmseg_mining.geo.plane import UPSIDE_DOWN, Plane
 from mmseg_mining.geo.projection import LON_LAT, apply_affine
-from mmseg_mining.io.class_raster import ClassRaster
+from mmseg_mining.io.class_raster import ClassMap, ClassRaster
 from mmseg_mining.io.polygon_map import PolygonMap
-from mmseg_mining.io.rasters import grid_of, open_raster, reading
+from mmseg_mining.io.rasters import open_raster, reading
 from mmseg_mining.io.result import Result
 from mmseg_mining.io.result_folder import CLASSES, POLYGONS, PROBABILITY, ROADS
 from mmseg_mining.io.vectors import Layer, layers_in
@@ -34,27 +34,28 @@ from mmseg_mining.report.map_view import Canvas
 
 @contextmanager
 def open_raster_map(
-    raster: ClassRaster,
+    raster: ClassMap,
     options: MeasureOptions,
     plane: Plane | None = None,
     within: Sequence[Layer] = (),
 ) -> Iterator[Map]:
-    """`within` bounds the map, as the AOI does. The raster is closed afterwards."""
+    """A map of one grid, which is closed afterwards. `within` bounds it, as the AOI does."""
+    (grid,) = raster.grids
     with raster, ExitStack() as stack:
-        options.check_applicable(raster.path, raster.grid)
+        options.check_applicable(raster.path, grid)
         counted = options.counted(raster.classes, raster.disturbed, raster.path)
-        for aoi in (*within, options.aoi_layer):
+        for aoi in (*within, *options.aois):
             raster.clip(aoi)
-        plane, read = plane or Plane.of_grids(raster.grids), partial(raster.read, grid=raster.grid)
+        plane, read = plane or Plane.of_grids(raster.grids), partial(raster.read, grid=grid)
         confidence = _confidence_beside(raster, stack)
-        the_map = raster_map(read, raster.grid, raster.classes, plane, confidence, 0 in counted)
+        the_map = raster_map(read, grid, raster.classes, plane, confidence, 0 in counted)
         yield replace(the_map, extent=raster.extent(plane), counted=counted)
 
 
 def open_vector_map(source: PathLike, options: MeasureOptions, class_field: str | None) -> Map:
     polygons = PolygonMap.read(source, class_field)
     counted = options.counted(polygons.classes, default_disturbed(polygons.classes), source)
-    the_map = vector_map(polygons, polygons.plane(options.aoi_layer), options.aoi_layer)
+    the_map = vector_map(polygons, polygons.plane(options.aoi_layer), options.aois)
     return replace(the_map, counted=counted)
 
 
@@ -66,15 +67,16 @@ def open_result_map(
     plane: Plane | None = None,
     within: Sequence[Layer] = (),
 ) -> Iterator[Map]:
-    """The map that a result reported. Its minimum area is for whoever measures it to apply."""
+    """The map that a result reported. For a new minimum area, as it was before its own."""
     if result.raster:
-        raster = ClassRaster(result.raster)
-        raster.disturbed = result.disturbed
-        if raster.is_placed and (result.has_aoi or result["kind"] == "change"):
+        polygons = None  # the raster's outline is then the extent
+        if result.is_narrowed or result["kind"] == "change":
             polygons = result.polygon_map()
-            within = [*within, *filter(None, [polygons.observed])]
+        if options.min_area is None:
+            raster = result.class_map()
         else:
-            polygons = None  # the raster's outline is the extent
+            raster = ClassRaster(result.raster).clip(polygons.observed if polygons else None)
+            raster.disturbed = result.disturbed
         with open_raster_map(raster, options, plane, within) as the_map:
             yield _with_extent(the_map, polygons, options) if polygons else the_map
         return
@@ -84,7 +86,7 @@ def open_result_map(
     if result.parts[0] is result:
         counted = options.counted(polygons.classes, result.disturbed, result.folder)
         is_tidy = not (result.is_edited or class_field)
-        the_map = vector_map(polygons, plane, options.aoi_layer, 0 in counted, is_tidy)
+        the_map = vector_map(polygons, plane, [*within, *options.aois], 0 in counted, is_tidy)
         yield replace(the_map, grids=result.grids, counted=counted)
     else:
         bounds = list(filter(None, [polygons.extent]))
@@ -104,12 +106,14 @@ def _with_extent(the_map: Map, polygons: PolygonMap, options: MeasureOptions) ->
     return replace(the_map, extent=inside_aoi(extent, options.aoi_layer, the_map.plane))
 
 
-def _confidence_beside(classes: ClassRaster, stack: ExitStack) -> ReadConfidence | None:
-    path = classes.path.with_name(PROBABILITY)
-    if classes.path.name != CLASSES or not path.is_file():
+def _confidence_beside(classes: ClassMap, stack: ExitStack) -> ReadConfidence | None:
+    path = (
+        classes.path / PROBABILITY if classes.path.is_dir() else classes.path.with_name(PROBABILITY)
+    )
+    if not (path.is_file() and (classes.path.is_dir() or classes.path.name == CLASSES)):
         return None
     raster = stack.enter_context(open_raster(path))
-    if grid_of(raster) != classes.grid or raster.count != len(classes.classes):
+    if raster.shape != classes.grids[0].shape or raster.count != len(classes.classes):
         return None
 
     def read(window: Window, ids: np.ndarray) -> np.ndarray:
@@ -125,9 +129,7 @@ def draw_result(result: Result) -> Canvas:
         plane, canvas = the_map.plane, Canvas(the_map.plane, the_map.extent)
         canvas.shade_unobserved(the_map.observed)
         for patches in the_map.patches:
-            polygons = patches.polygon.to_numpy()
-            kept = shapely.area(polygons) >= result.min_area * SQUARE_METRES_PER_HECTARE
-            canvas.paint(polygons[kept], patches.class_id.to_numpy()[kept])
+            canvas.paint(patches.polygon.to_numpy(), patches.class_id.to_numpy())
     if "permit_outlines" in layers_in(result.folder / POLYGONS):
         permits = gpd.read_file(result.folder / POLYGONS, layer="permit_outlines")
         shapes = plane.from_crs(permits.geometry.to_numpy(), permits.crs)

@@ -73,6 +73,10 @@ class MeasureOptions:
     def aoi_layer(self) -> Layer | None:
         return Layer.read(self.aoi).check_polygons() if self.aoi else None
 
+    @property
+    def aois(self) -> list[Layer]:
+        return [self.aoi_layer] if self.aoi_layer else []
+
     @cached_property
     def _permits(self) -> Permits | None:
         if not self.permits:
@@ -97,9 +101,10 @@ class MeasureOptions:
         if not self.disturbed and default is None:
             raise InputError(
                 subject,
-                "has no class 0, so it does not say which ground is undisturbed.",
+                "has no class 0 but nodata or a collar, so it does not say what is undisturbed.",
                 "Name the classes that are disturbed land with --disturbed, from: "
-                f"{', '.join(str(entry.id) for entry in classes if entry.id)}.",
+                f"{', '.join(str(entry.id) for entry in classes if entry.id)}. "
+                "If 0 is a collar, add --nodata 0.",
             )
         if not self.disturbed:
             return default or []

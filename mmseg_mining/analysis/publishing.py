@@ -15,10 +15,11 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, fingerprint
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.io.polygon_map import polygons_digest
+from mmseg_mining.io.rasters import is_raster, open_raster
 from mmseg_mining.io.result import Result, describe_grid, source_files
 from mmseg_mining.io.result_folder import PERMITS, POLYGONS, REPORT, read_summary
 from mmseg_mining.io.scene import Scene
-from mmseg_mining.io.scene_files import find_scenes
+from mmseg_mining.io.scene_files import date_of, find_scenes
 from mmseg_mining.io.vectors import file_of, layer_of
 
 
@@ -51,6 +52,9 @@ def measure_map(
 def describe_source(source: PathLike, result: Result | None, image: Scene | None) -> dict[str, Any]:
     """What a summary says of where its map came from."""
     origin = dict(result["origin"]) if result else {}
+    if not result and is_raster(path := file_of(source)):
+        with open_raster(path) as raster:
+            origin["dates"] = list(filter(None, [date_of(raster.tags(), [path.stem])]))
     if image:
         origin["scenes"] = [image.describe()]
     return {

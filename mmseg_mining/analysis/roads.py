@@ -18,7 +18,7 @@ from mmseg_mining.analysis.tally import Measurement
 from mmseg_mining.classes import find_class, road_class
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.grid import grown
+from mmseg_mining.geo.grid import Grid, grown
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.io.class_raster import ClassMap, RasterValues
 from mmseg_mining.io.geopackage import LayerWriter
@@ -71,20 +71,13 @@ def extract_roads(
     geopackage: Path,
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Write the layers `roads` and `nodes`. Returns the figures, and the lines on the plane."""
-    (grid,) = raster.grids
     if options.dsm:
         raster.check_has_crs("--dsm")
-
-    def read(window: Window) -> np.ndarray:
-        return raster.read(window, grid) == class_id
-
-    x, y = grid.width / 2, grid.height / 2
-    steps = shapely.linestrings([[(x, y), (x, y + 1)], [(x, y), (x + 1, y)]])
-    pixel = tuple(shapely.length(plane.from_pixels(steps, grid)))
-    traced = centre_lines.trace_lines(read, grid, pixel)
-    points = shapely.get_coordinates(traced, include_z=True)
-    points[:, :2] = shapely.get_coordinates(plane.move_vertices(traced, grid))
-    lines = centre_lines.without_spurs(shapely.set_coordinates(traced, points), options.min_length)
+    parts, pixels = zip(
+        *(_skeleton(raster, class_id, grid, plane) for grid in raster.grids), strict=True
+    )
+    grid, pixel = raster.grids[0], max(pixels)
+    lines = centre_lines.without_spurs(np.concatenate(parts), options.min_length)
     links = centre_lines.bridges(lines, options.max_gap)
     lines = centre_lines.with_whole_junctions(centre_lines.joined(lines, links))
     lines = centre_lines.without_fragments(lines, options.min_length)
@@ -92,7 +85,7 @@ def extract_roads(
     ends, degree = centre_lines.ends_of(lines)
     numbers = {node: number for number, node in enumerate(degree, 1)}
     # A staircase of pixels is up to 8 % longer than the line that it stands for.
-    smooth = shapely.simplify(shapely.force_2d(lines), 1.2 * max(pixel))
+    smooth = shapely.simplify(shapely.force_2d(lines), 1.2 * pixel)
     unit = 1 if plane.crs else np.nan
     roads = pd.DataFrame(
         {
@@ -118,6 +111,19 @@ def extract_roads(
         layer.add(table.assign(geometry=plane.to_map_of(shapes, grid)))
         layer.flush()
     return _figures(roads, list(degree.values()), len(links), plane), smooth
+
+
+def _skeleton(
+    raster: ClassMap, class_id: int, grid: Grid, plane: Plane
+) -> tuple[np.ndarray, float]:
+    """The centre lines of one grid on the plane, and the longer side of its pixels."""
+    x, y = grid.width / 2, grid.height / 2
+    steps = shapely.linestrings([[(x, y), (x, y + 1)], [(x, y), (x + 1, y)]])
+    pixel = tuple(shapely.length(plane.from_pixels(steps, grid)))
+    traced = centre_lines.trace_lines(lambda area: raster.read(area, grid) == class_id, grid, pixel)
+    points = shapely.get_coordinates(traced, include_z=True)
+    points[:, :2] = shapely.get_coordinates(plane.move_vertices(traced, grid))
+    return shapely.set_coordinates(traced, points), max(pixel)
 
 
 def _figures(
@@ -200,23 +206,25 @@ def map_roads(
     result = Result.behind(source)
     earlier = earlier_of_same_map(source, result, out)
     measured = earlier if earlier and "classes" in earlier else None
+    keep = earlier["files"] if earlier else ()
     if measured and any(part.is_edited for part in measured.parts):
         raise InputError(
             out, "was corrected since its hectares were measured.", "Give another --out."
         )
     names = [ROADS, REPORT, *([PERMITS] if measured and "permits" in measured else [])]
-    inputs, keep = (
-        [*source_files(source), backdrop.image, settings.dsm],
-        measured["files"] if measured else (),
-    )
+    inputs = [*source_files(source), backdrop.image, settings.dsm]
     with (
         bounded_cache(),
         new_result(out, names, overwrite, inputs, keep=keep) as (stage, summary),
-        open_class_map(source, values) as raster,
+        measured.class_map() if measured else open_class_map(source, values) as raster,
     ):
-        if len(raster.grids) > 1:
-            raise InputError(source, "has scenes far apart.", "Give each scene's own folder.")
         plane = Plane.of_grids(raster.grids)
+        if len(raster.grids) > 1 and plane.stretch(raster.extent(plane)) > 1.005:
+            raise InputError(
+                source,
+                "has scenes too far apart for true lengths.",
+                "Give each scene's own folder.",
+            )
         scene = backdrop.open(raster.extent(plane), plane)
         if measured:
             figures = {k: x for k, x in measured.items() if k not in ("format_version", "files")}

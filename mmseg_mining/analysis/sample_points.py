@@ -7,6 +7,7 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio
 import shapely
 from rasterio.windows import Window
 
@@ -21,7 +22,7 @@ from mmseg_mining.io.geopackage import copy_other_layers
 from mmseg_mining.io.rasters import bounded_cache
 from mmseg_mining.io.result import Result, open_class_map, source_files
 from mmseg_mining.io.result_folder import new_result, replace_file
-from mmseg_mining.io.vectors import Layer, file_of
+from mmseg_mining.io.vectors import Layer, file_of, layers_in
 from mmseg_mining.report.pages import write_csv, write_page
 
 POINT_FORMATS = {
@@ -45,6 +46,12 @@ def draw_sample(
     if out.suffix.lower() not in POINT_FORMATS:
         raise InputError(out, "has no known format.", f"End it in {', '.join(POINT_FORMATS)}.")
     check_output_file(out, overwrite, [*source_files(source), aoi and file_of(aoi)])
+    if out.suffix.lower() == ".gpkg" and out.exists() and out.stem in layers_in(out):
+        columns = pyogrio.read_info(out, layer=out.stem)["fields"]
+        if "map_class" not in columns:
+            raise InputError(
+                out, f"has a layer '{out.stem}' that is no sample.", "Write elsewhere."
+            )
     with bounded_cache(), open_class_map(source, values) as raster:
         strata = _strata(raster.clip(_aoi_of(aoi)))
         counts = allocate(strata, points, min_per_class)

@@ -63,9 +63,10 @@ def tally(
         patches = classes.add(table)
         polygons.add(_described(patches, the_map))
         canvas.paint(patches.polygon.to_numpy(), patches.class_id.to_numpy())
-        for tally in (outside, scores):
-            if tally:
-                tally.add(patches)
+        if outside:
+            outside.add(patches)
+        if scores:
+            scores.add(patches)
     polygons.flush()
 
     figures = classes.figures(counted)

@@ -1,4 +1,4 @@
-"""Drawing tiles so that rare classes are seen often enough to be learnt."""
+"""Oversampling the tiles that hold rare classes."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -24,7 +24,11 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def load_config(config: PathLike, options: Mapping[str, Any] | None = None) -> Config:
-    """Read a file or a shipped config by name, and apply options with dotted keys.
+    """Read a config.
+
+    Args:
+        config: A file, or the name of a shipped config.
+        options: Settings with dotted keys, which win over it.
 
     Returns:
         The config as it is written. `train` fits it to a dataset.

@@ -1,4 +1,4 @@
-"""Keeping only what is shaped like a road, of a mask that a model has guessed."""
+"""Geometric checks of road pseudo-labels: connectivity, width and angle."""
 
 from collections import defaultdict
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How well predicted edges follow true ones."""
+"""Boundary F1: how well predicted edges follow true ones."""
 
 from collections.abc import Sequence
 from typing import Any

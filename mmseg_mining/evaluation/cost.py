@@ -1,4 +1,4 @@
-"""What a network costs to run."""
+"""A network's parameters and FLOPs."""
 
 import math
 from typing import Any

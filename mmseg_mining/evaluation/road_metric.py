@@ -1,4 +1,4 @@
-"""Scores that see whether a road network hangs together, which IoU does not."""
+"""clDice and PathScore, which score a road network's connectivity as IoU does not."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a network looked at, and what SWDF-Net's parts did, for one window."""
+"""Grad-CAM, PMFF's weights and the wavelet bands, for one window."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""Making a scene into what a model was trained on, or saying why it cannot be."""
+"""Fitting a scene to a model's bands, units and pixel size, or saying why it cannot be."""
 
 import random
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import blocks
 from mmseg_mining.inference.tiling import Predict, fill_gaps
-from mmseg_mining.io.bands import RGB, colours_of, match_bands
+from mmseg_mining.io.bands import is_rgb_out_of_order, match_bands
 from mmseg_mining.io.radiometry import (
     REFLECTANCE_UNIT,
     Jitter,
@@ -126,9 +126,7 @@ def _fits_by_position(scene: Scene, imagery: Imagery, names: Sequence[str | None
         return False
     if not all(imagery.band_names):
         # Models are meant to get red, green and blue first, and this scene says that it would not.
-        colours = colours_of(names)
-        first = [colours[band - 1] for band in imagery.bands[:3]]
-        return first == RGB or set(first) != set(RGB)
+        return not is_rgb_out_of_order(names, imagery.bands)
     # A scene that has lost the names of reordered bands may have been reordered too.
     is_in_order = imagery.bands == list(range(1, imagery.source_band_count + 1))
     return is_in_order and not all(names[band - 1] for band in imagery.bands)

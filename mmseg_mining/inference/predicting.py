@@ -213,9 +213,10 @@ class _Job:
         rows = [self._row(outcome, placed.get(outcome.folder)) for outcome in outcomes]
         names = [*measured_files(self.measuring), SCENES]
         with new_result(out, names, self.overwrite, self.inputs) as (stage, summary):
-            the_map = batch_map(scenes, self.measuring, plane)
             corrected = any(scene.is_corrected for scene in scenes)
-            measurement = measure_map(the_map, self.measuring, stage, corrected)
+            # The minimum area applies across the scenes' seams, but not to what an analyst drew.
+            options = replace(self.measuring, min_area=None) if corrected else self.measuring
+            measurement = measure_map(batch_map(scenes, options, plane), options, stage, corrected)
             origins = [scene["origin"]["scenes"][0] for scene in scenes]
             summary.update(kind="batch", subject=f"{len(outcomes)} scenes", fingerprint=digest)
             summary.update(
@@ -233,11 +234,12 @@ class _Job:
     def _row(self, outcome: SceneResult, result: Result | None) -> dict[str, Any]:
         figures = outcome.summary
         if result and result.is_edited:  # its own summary is from before the corrections
+            options = replace(self.measuring, min_area=None)
             with (
                 TemporaryDirectory() as scratch,
-                open_result_map(result, self.measuring) as the_map,
+                open_result_map(result, options) as the_map,
             ):
-                figures = {**figures, **measure_map(the_map, self.measuring, Path(scratch)).figures}
+                figures = {**figures, **measure_map(the_map, options, Path(scratch)).figures}
         return {
             "scene": outcome.scene.name,
             "folder": outcome.folder.name,

@@ -56,6 +56,19 @@ def match_bands(wanted: Names, names: Names) -> list[int] | None:
     return found if all(found) and len(set(found)) == len(found) else None
 
 
+def are_known(names: Names) -> bool:
+    """Whether each name tells a colour or a sensor's band, so that other names are other bands."""
+    numbered = (re.fullmatch(r"b\d+a?", band_key(name)) for name in names)
+    return all(colour or number for colour, number in zip(colours_of(names), numbered, strict=True))
+
+
+def is_rgb_out_of_order(names: Names, bands: Sequence[int]) -> bool:
+    """Whether the first three of some bands are red, green and blue, in another order."""
+    colours = colours_of(names)
+    first = [colours[band - 1] for band in bands[:3]]
+    return first != RGB and set(first) == set(RGB)
+
+
 def rgb_first(bands: Sequence[int], names: Names) -> list[int]:
     """The same band numbers, with red, green and blue in front if the names tell all three."""
     front = match_bands(RGB, names) or []

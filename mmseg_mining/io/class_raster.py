@@ -157,7 +157,10 @@ class ClassRaster(ClassMap):
             for i, colour in zip(ids, palette, strict=True)
         ]
         # Land-cover codes, or a mask of 1 and 2, do not say which class is the background.
-        is_told = value_map or 0 in present or not present
+        marks = {value for value, index in self.meanings.items() if 0 < index < IGNORE}
+        is_lone_code = self.assumes_background and any(1 < value < 255 for value in marks)
+        has_background = 0 in present and contents.collar != 0 and not is_lone_code
+        is_told = value_map or has_background or not present
         self.disturbed = default_disturbed(self.classes) if is_told else None
 
     def __exit__(self, *exception: object) -> None:

@@ -9,7 +9,7 @@ LARGEST_VALUE = 1e9
 
 # Ground has these by chance, but not over an area. Zero is an ordinary height.
 HEIGHT_FILL = (-999, 9999, 32767, 65535)
-IMAGE_FILL = (0, *HEIGHT_FILL)
+IMAGE_FILL = (0, -1, -10_000, 4095, 10_000, *HEIGHT_FILL)
 FLAT_AREA = 64  # pixels
 
 # White is a collar's value, and also that of a roof, cloud or quarry that saturates the sensor.

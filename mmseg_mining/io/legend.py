@@ -201,7 +201,7 @@ def _infer(
 
 
 def _check_not_collar(masks: Sequence[MaskContents]) -> None:
-    if all(mask.white_is_collar for mask in masks):
+    if all(mask.collar == 255 for mask in masks):
         raise InputError(
             masks[0].path,
             "holds 255 only around its edge: that may be a collar with no data, or a mine.",

@@ -46,7 +46,7 @@ class MaskContents:
     Attributes:
         counts: Pixels of each code.
         palette: For a paletted mask, the colour code of each value that it uses.
-        white_is_collar: Whether it holds just 0 and 255, and the 255 lies as a collar would.
+        collar: 255 beside 0 alone, or 0 beside several classes, if it lies as a collar would.
     """
 
     path: Path
@@ -55,7 +55,7 @@ class MaskContents:
     nodata: float | None
     is_lossy: bool
     is_placed: bool
-    white_is_collar: bool = False
+    collar: int | None = None
 
 
 class Mask:
@@ -86,20 +86,27 @@ class Mask:
             palette = {value: int(colour_code(*colours[value][:3])) for value in counts}
         is_lossy = "JPEG" in (self.raster.driver, self.raster.profile.get("compress", "").upper())
         is_placed = bool(self.grid.crs)
-        is_collar = is_placed and set(counts) - {0} == {255} and self._white_is_collar()
+        others = set(counts) - {0}
+        collar = None
+        if is_placed and others == {255}:
+            collar = 255
+        elif is_placed and len(others - {255}) > 1 and 0 < counts[0] < counts.total() / 2:
+            collar = 0
+        if collar is not None and not self._lies_as_collar(collar):
+            collar = None
         return MaskContents(
-            self.path, counts, palette, self.raster.nodata, is_lossy, is_placed, is_collar
+            self.path, counts, palette, self.raster.nodata, is_lossy, is_placed, collar
         )
 
-    def _white_is_collar(self) -> bool:
+    def _lies_as_collar(self, value: int) -> bool:
         """The ground inside a collar is convex. A mine at the edge of a map bites into it."""
         small = self.grid.thinned(512**2)
         with reading(self.path):
-            is_white = self._codes(*self._read_stretched(small, small.whole)) == 255
-        if is_white.all() or is_white.sum() < FLAT_AREA:
-            return bool(is_white.all())
-        inside = ndimage.binary_erosion(convex_hull_image(~is_white), border_value=1)
-        return bool((is_white & inside).sum() < 0.01 * is_white.sum())
+            is_value = self._codes(*self._read_stretched(small, small.whole)) == value
+        if is_value.all() or is_value.sum() < FLAT_AREA:
+            return bool(is_value.all())
+        inside = ndimage.binary_erosion(convex_hull_image(~is_value), border_value=1)
+        return bool((is_value & inside).sum() < 0.01 * is_value.sum())
 
     def read(self, grid: Grid, window: Window) -> np.ndarray:
         """Codes for a window of `grid`.

@@ -1,4 +1,4 @@
-"""Whether values are in the units that are wanted, and which real conversion would make them so.
+"""The range check: finding a wrong scale or offset, and the conversion that would mend it.
 
 Ground differs far more in how bright it gets than in how dark: water, shadow and forest are near
 black everywhere. So the darkest ground tells an offset, and a gain must show at both ends.
@@ -111,14 +111,17 @@ def suggest_conversion(ends: tuple[float, float], imagery: Imagery) -> str:
     return _suggestion(ends, (dark, bright), deviation)
 
 
+def _by_pattern(value: PerScene) -> Mapping[str, float]:
+    if value is None:
+        return {}
+    return value if isinstance(value, Mapping) else {"*": value}
+
+
 class Conversions:
     """The user's --scale and --offset. Where several patterns match a scene, the last wins."""
 
     def __init__(self, scale: PerScene, offset: PerScene) -> None:
-        self._options = {
-            option: {} if value is None else value if isinstance(value, Mapping) else {"*": value}
-            for option, value in (("--scale", scale), ("--offset", offset))
-        }
+        self._options = {"--scale": _by_pattern(scale), "--offset": _by_pattern(offset)}
 
     def check_patterns(self, paths: Iterable[Path]) -> None:
         scenes = [path.absolute() for path in paths]

@@ -95,33 +95,37 @@ class Result(dict[str, Any]):
 
     @property
     def classes(self) -> list[MapClass]:
-        if "classes" not in self:
+        if "classes" in self:
+            return [MapClass(x["id"], x["name"], x["colour"]) for x in self["classes"]]
+        if not (path := self.file(CLASSES)):
             raise InputError(self.folder, "holds no map.", "Give the map that it was made from.")
-        return [MapClass(entry["id"], entry["name"], entry["colour"]) for entry in self["classes"]]
+        with ClassRaster(path) as raster:  # in format version 1, `roads` erased the figures
+            return raster.classes
 
     @property
     def disturbed(self) -> list[int]:
         """The ids of the classes that were counted as disturbed land."""
+        if "classes" not in self:
+            return default_disturbed(self.classes)
         return [entry["id"] for entry in self["classes"] if entry["disturbed"]]
 
     @property
-    def min_area(self) -> float:
-        """Polygons of fewer hectares are in the class raster, but not in the map."""
-        return self["settings"]["min_area"] if self.get("below_min_area_hectares") else 0
-
-    @property
-    def has_aoi(self) -> bool:
-        return "aoi" in self["settings"]
+    def is_narrowed(self) -> bool:
+        """Whether the class raster may hold what an AOI or a minimum area took out of the map."""
+        if "classes" not in self:
+            return read_grid(self.folder / CLASSES).crs is not None
+        return "aoi" in self["settings"] or bool(self["below_min_area_hectares"])
 
     @property
     def dates(self) -> list[str]:
-        """Those of its scenes or, failing that, the one in its name. For change, the later."""
+        """Those of its scenes or its source or, failing that, the one in its name."""
         dates = {
             scene.get("date") or date_of({}, [Path(scene["path"]).stem])
             for scene in self["origin"].get("scenes", [])
         }
         names = [Path(self["subject"]).stem, self.folder.resolve().name]
-        return sorted(filter(None, dates)) or list(filter(None, [date_of({}, names)]))
+        known = sorted(filter(None, dates)) or self["origin"].get("dates")
+        return known or list(filter(None, [date_of({}, names)]))
 
     @cached_property
     def digest(self) -> str | None:
@@ -139,7 +143,8 @@ class Result(dict[str, Any]):
     @property
     def is_corrected(self) -> bool:
         """Whether the map holds corrections by hand: its own, its scenes' or its source's."""
-        return self.get("corrected", False) or any(part.is_edited for part in self.parts)
+        edits = (part.is_edited or part._has_edited_raster for part in self.parts)
+        return self.get("corrected", False) or any(edits)
 
     @cached_property
     def parts(self) -> list["Result"]:
@@ -185,9 +190,9 @@ class Result(dict[str, Any]):
         if polygons.extent or not polygons.observed:
             return polygons
         # Format version 1 did not store the extent. Its figures and grids tell most of it.
-        if self["unobserved_hectares"] <= 0.01 * self["observed_hectares"]:
+        if self.get("unobserved_hectares", 0) <= 0.01 * self.get("observed_hectares", 0):
             return replace(polygons, extent=polygons.observed)
-        if self.has_aoi or not self._scene_grids:
+        if "aoi" in self["settings"] or not self._scene_grids:
             return polygons
         plane, crs = Plane.of_grids(self._scene_grids), polygons.observed.features.crs
         outlines = plane.to_crs(np.array([plane.outline(x) for x in self._scene_grids]), crs)
@@ -203,20 +208,24 @@ class Result(dict[str, Any]):
 
     def class_map(self) -> ClassMap:
         """The map, to be read as a raster."""
-        if self.raster and not (self.has_aoi or self.min_area):
+        if self.raster and not self.is_narrowed:
             raster = ClassRaster(self.raster)
             raster.disturbed, raster.dates = self.disturbed, self.dates
             return raster
-        if self.raster and is_edited(self.folder, CLASSES, self):
+        if self.raster and self._has_edited_raster:
             raise InputError(
                 self.raster,
                 "was edited after its polygons were traced.",
-                "Run 'measure' on the folder, and give its result.",
+                "Trace them again with 'measure --min-area', and give its result.",
             )
         whole = self.polygon_map()
         parts = [whole if part is self else part.polygon_map() for part in self.parts]
         grids = self.grids or whole.grids(self._pixel_size)
         return BurntMap(self.folder, parts, whole, grids, self.disturbed, self.dates)
+
+    @cached_property
+    def _has_edited_raster(self) -> bool:
+        return self.file(CLASSES) is not None and is_edited(self.folder, CLASSES, self)
 
     @property
     def _scene_rows(self) -> list[dict[str, Any]]:
@@ -279,9 +288,15 @@ def map_in(source: PathLike) -> PathLike:
 
 
 def find_result(source: PathLike, values: RasterValues) -> Result | None:
-    """With a value map, a result's class raster is read as anyone else's would be."""
+    """As `Result.behind`, but a result has its own classes, and so takes no value map."""
     result = Result.behind(source)
-    return None if result and values.value_map and result.file(CLASSES) else result
+    if result and values.value_map:
+        raise InputError(
+            source,
+            "is a result, whose classes have names, so a value map does not apply to it.",
+            f"Choose its classes with --disturbed, or copy {CLASSES} out of the folder.",
+        )
+    return result
 
 
 def source_files(source: PathLike) -> list[Path]:

@@ -59,7 +59,10 @@ class Header:
         kinds = dict(zip(raster.indexes, raster.colorinterp, strict=True))
         self.tagged_alpha = [band for band, kind in kinds.items() if kind == ColorInterp.alpha]
         self.alpha = next(filter(self._is_mask, self.tagged_alpha), None)
-        self.date = date_of(self.tags | raster.tags(ns="IMAGERY"), [files.path.stem])
+        self.date = date_of(
+            self.tags | raster.tags(ns="IMAGERY"),
+            [files.path.stem, files.path.absolute().parent.name if files.layers else ""],
+        )
         self.placement: dict[str, Any] = {"rpcs": raster.rpcs} if raster.rpcs else {}
         if self.grid.transform.is_identity and raster.gcps[0]:
             self.placement["gcps"] = raster.gcps
@@ -320,9 +323,9 @@ class Scene:
         """The usual fill values that some pixel holds in every band."""
         if self.nodata is not None and np.isnan(self.nodata):
             return []
-        doubts_white = self.nodata is None and 0 in self.fill_values
-        values = [*self.fill_values, fill.WHITE] if doubts_white else self.fill_values
-        return [value for value in values if fill.is_flat(stored, value).any()]
+        values = [*self.fill_values, fill.WHITE] if 0 in self.fill_values else self.fill_values
+        flat = stored[0][(stored[1:] == stored[0]).all(0)]
+        return [value for value in values if (flat == value).any()]
 
     def _flat_fill(self, stored: np.ndarray, missing: np.ndarray) -> np.ndarray:
         """(2, H, W): which pixels are undeclared fill, and which may be."""
@@ -331,7 +334,7 @@ class Scene:
             areas = fill.fill_areas(stored, value, missing)
             if value != fill.WHITE or (areas.any() and self._has_white_collar):
                 is_fill |= areas > 0
-            else:
+            elif self.nodata is None:  # the user has not yet said what is fill
                 is_doubtful |= areas >= fill.DOUBTFUL_WHITE_AREA
         return found
 

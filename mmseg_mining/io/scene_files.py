@@ -4,8 +4,7 @@ import datetime
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,6 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 from rasterio.dtypes import dtype_rev, typename_fwd
+from rasterio.enums import MaskFlags
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
@@ -21,11 +21,10 @@ from mmseg_mining.io.rasters import find_rasters, grid_of, open_raster
 
 BAND = r"(?:sr_)?b\d{1,2}a?|red|green|blue|nir(?:0[89])?|swir\d{1,2}|rededge\d|coastal"
 CLOUD_BANDS = r"scl|qa_pixel"
-OTHER_LAYERS = r"aot|wvp|tci|visual|pvi|(?:sr_)?qa_[a-z]+|st_[a-z0-9]+|[sv][az]a|sr_[a-z_]+"
+OTHER_LAYERS = r"aot|fmask|wvp|tci|visual|pvi|(?:sr_)?qa_[a-z]+|st_[a-z0-9]+|[sv][az]a|sr_[a-z_]+"
 # What comes before a layer's name and after it is the same for all of a scene's files.
-LAYER_FILE = re.compile(
-    rf"(?P<head>|.*?[_.-])(?:(?P<band>{BAND})|(?P<clouds>{CLOUD_BANDS})|{OTHER_LAYERS})"
-    r"(?:_\d+m)?(?P<tail>|[_.-].*)",
+LAYER_NAME = re.compile(
+    rf"(?<![^_.-])(?:(?P<band>{BAND})|(?P<clouds>{CLOUD_BANDS})|{OTHER_LAYERS})(?:_\d+m)?(?![^_.-])",
     re.IGNORECASE,
 )
 # A URL, one of GDAL's virtual paths, or a subdataset such as NETCDF:file.nc:red.
@@ -40,8 +39,7 @@ DATE_TAGS = (
     "SENSING_TIME",
 )
 DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
-# Not SCENE_ROW_COLUMN, whose numbers may look like years.
-YEAR = re.compile(r"\D*((?:19|20)\d\d)\D*")
+MONTH = re.compile(r"(?<!\d)(?:19|20)\d\d-(?:0[1-9]|1[0-2])(?![\d-])")
 FIRST_YEAR = 1972  # Landsat 1
 
 
@@ -101,13 +99,14 @@ def find_scenes(places: Places, leave_out: Iterable[Path] = ()) -> list[SceneFil
             if scene.path.resolve() not in others:
                 found.setdefault(scene.location, scene)
 
-    products = defaultdict(list)
-    for scene in found.values():
-        if scene.is_local and (match := LAYER_FILE.fullmatch(scene.path.stem)):
-            products[scene.path.parent, match["head"], match["tail"]].append((scene.path, match))
-    product_of = {}
-    for members_and_names in products.values():
-        for product in _stacked(dict(members_and_names)):
+    # A site's name may hold a layer's too, so every place in a name is tried.
+    products: dict[tuple, dict[Path, re.Match]] = defaultdict(dict)
+    for path in (scene.path for scene in found.values() if scene.is_local):
+        for match in filter(None, (LAYER_NAME.match(path.stem, i) for i in range(len(path.stem)))):
+            products[(_product_folder(path), *_around(match))][path] = match
+    product_of: dict[Path, SceneFiles] = {}
+    for names in sorted(products.values(), key=len, reverse=True):
+        if names.keys().isdisjoint(product_of) and (product := _stacked(names)):
             product_of.update(dict.fromkeys(product.layers, product))
     return list(dict.fromkeys(product_of.get(scene.path, scene) for scene in found.values()))
 
@@ -116,28 +115,39 @@ def _is_address(text: str) -> bool:
     return bool(ADDRESS.match(text)) and not Path(text).exists()
 
 
-def _stacked(names: Mapping[Path, re.Match]) -> Iterator[SceneFiles]:
+def _product_folder(path: Path) -> Path:
+    """Sentinel-2 keeps each resolution's bands in a folder of their own."""
+    return path.parents[1] if re.fullmatch(r"R\d0m", path.parent.name) else path.parent
+
+
+def _around(match: re.Match) -> tuple[str, str]:
+    return match.string[: match.start()], match.string[match.end() :]
+
+
+def _stacked(names: Mapping[Path, re.Match]) -> SceneFiles | None:
     """The files as one scene, if they are single bands of the same ground."""
     bands = {path: match["band"] for path, match in names.items() if match["band"]}
     clouds = next((path for path, match in names.items() if match["clouds"]), None)
-    if not bands or len(names) < 2:
-        return
-    with suppress(InputError):  # a damaged file is reported when its turn comes
-        if not (stack := _stack_as_vrt(bands)):
-            return
-        first, match = next((path, names[path]) for path in bands)
-        stem = f"{match['head'][:-1]}{match['tail']}".strip("_.-")
-        path = first.with_name(f"{stem or first.resolve().parent.name}{first.suffix}")
-        label = first.with_name(f"{match['head']}*{match['tail']}{first.suffix}")
-        yield SceneFiles(path, stack, str(label), tuple(names), clouds)
+    try:
+        stack = _stack_as_vrt(bands) if bands and len(names) > 1 else None
+    except InputError:  # a damaged file is reported when its turn comes
+        return None
+    if not stack:
+        return None
+    first = next(iter(bands))
+    (head, tail), folder = _around(names[first]), _product_folder(first)
+    stem = f"{head[:-1]}{tail}".strip("_.-") or folder.resolve().name
+    label = str(folder / f"{head}*{tail}{first.suffix}")
+    return SceneFiles(folder / f"{stem}{first.suffix}", stack, label, tuple(names), clouds)
 
 
 def _stack_as_vrt(bands: Mapping[Path, str]) -> str | None:
     """A virtual raster on the finest band's grid. Of a band in two resolutions, the finer."""
-    headers = {}
+    headers, masked = {}, []
     for path in bands:
         with open_raster(path) as raster:
             headers[path] = grid_of(raster), raster.meta, raster.scales[0], raster.offsets[0]
+            masked += [path] if raster.mask_flag_enums[0] == [MaskFlags.per_dataset] else []
     finest_first = sorted(bands, key=lambda path: -headers[path][0].width)
     grid = headers[finest_first[0]][0]
     for own, meta, *_ in headers.values():
@@ -151,6 +161,14 @@ def _stack_as_vrt(bands: Mapping[Path, str]) -> str | None:
     def add(parent: ElementTree.Element, tag: str, text: object) -> None:
         ElementTree.SubElement(parent, tag).text = str(text)
 
+    def add_source(band: ElementTree.Element, path: Path, part: str) -> None:
+        source = ElementTree.SubElement(band, "SimpleSource")
+        add(source, "SourceFilename", path.resolve())
+        add(source, "SourceBand", part)
+        for tag, area in (("SrcRect", headers[path][0]), ("DstRect", grid)):
+            size = {"xSize": str(area.width), "ySize": str(area.height)}
+            ElementTree.SubElement(source, tag, size, xOff="0", yOff="0")
+
     root = ElementTree.Element(
         "VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height)
     )
@@ -160,7 +178,7 @@ def _stack_as_vrt(bands: Mapping[Path, str]) -> str | None:
         add(root, "GeoTransform", ",".join(map(repr, grid.transform.to_gdal())))
     chosen = {band_key(bands[path]): path for path in reversed(finest_first)}
     for path in (chosen[key] for key in _in_usual_order(list(chosen))):
-        own, meta, scale, offset = headers[path]
+        _, meta, scale, offset = headers[path]
         kind = typename_fwd[dtype_rev[meta["dtype"]]]
         band = ElementTree.SubElement(root, "VRTRasterBand", dataType=kind)
         for tag, value in {
@@ -171,11 +189,12 @@ def _stack_as_vrt(bands: Mapping[Path, str]) -> str | None:
         }.items():
             if value is not None:
                 add(band, tag, value)
-        source = ElementTree.SubElement(band, "SimpleSource")
-        add(source, "SourceFilename", path.resolve())
-        for tag, area in (("SrcRect", own), ("DstRect", grid)):
-            size = {"xSize": str(area.width), "ySize": str(area.height)}
-            ElementTree.SubElement(source, tag, size, xOff="0", yOff="0")
+        add_source(band, path, "1")
+    if masked:
+        mask = ElementTree.SubElement(root, "MaskBand")
+        add_source(
+            ElementTree.SubElement(mask, "VRTRasterBand", dataType="Byte"), masked[0], "mask,1"
+        )
     return ElementTree.tostring(root, "unicode")
 
 
@@ -191,7 +210,7 @@ def _in_usual_order(keys: Sequence[str]) -> list[str]:
 
 
 def date_of(tags: Mapping[str, str], names: Iterable[str]) -> str | None:
-    """From a raster's tags or, failing that, the first of the names that holds a date."""
+    """An ISO day, month or year, from a raster's tags or else the first name that holds one."""
     by_name = {name.upper(): text for name, text in tags.items()}
     texts = [*(by_name[tag] for tag in DATE_TAGS if tag in by_name), *names]
     return next(filter(None, map(_date_in, texts)), None)
@@ -211,5 +230,9 @@ def _date_in(text: str) -> str | None:
             return datetime.date(int(year), int(month), int(day)).isoformat()
         except ValueError:
             continue
-    match = YEAR.fullmatch(text)
-    return match[1] if match and FIRST_YEAR <= int(match[1]) <= datetime.date.today().year else None
+    if month := MONTH.search(text):
+        return month[0]
+    # One number alone: in SCENE_ROW_COLUMN, either may look like a year.
+    numbers = re.findall(r"(?<![^\W_])\d+(?![^\W_])", text) or re.findall(r"\d+", text)
+    is_year = len(numbers) == 1 and FIRST_YEAR <= int(numbers[0]) <= datetime.date.today().year
+    return str(int(numbers[0])) if is_year else None

@@ -27,6 +27,7 @@ from mmseg_mining.limits import ArchiveBudget
 LAYER_SEPARATOR = "::"
 # A file, `FILE::LAYER`, or the features themselves.
 Features = PathLike | gpd.GeoDataFrame | gpd.GeoSeries
+HARMLESS_WARNINGS = "Measured .M. geometry|Non closed ring|.* open option|File /vsimem/.* extension"
 
 
 class InMemoryLayer:
@@ -198,9 +199,7 @@ def _read_features(source: PathLike, preferred: str, where: str | None) -> gpd.G
                 f"Name the one to use, as '{path}{LAYER_SEPARATOR}LAYER'.",
             )
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Measured .M. geometry|Non closed ring|.* open option"
-            )
+            warnings.filterwarnings("ignore", HARMLESS_WARNINGS)
             layer = layer or next(iter(layers))
             return _read_as_written(layers[layer], layer, where)
     except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:

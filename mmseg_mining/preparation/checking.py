@@ -90,7 +90,8 @@ def _problems_of(
     layers = {tile.image_path(root): manifest.imagery}
     layers |= {tile.aux_path(root): manifest.aux.imagery} if manifest.aux else {}
     sizes: dict[Path, tuple[int, ...]] = {}
-    for path in [*layers, *[tile.mask_path(root)] * with_masks]:
+    masks = [tile.mask_path(root)] if with_masks else []
+    for path in [*layers, *masks]:
         try:
             if not path.is_file():
                 yield f"{path} is missing"

@@ -158,9 +158,11 @@ class MapLabels:
     """A result's map, corrections and all. The ground that it did not observe is ignored."""
 
     def __init__(self, the_map: ClassMap) -> None:
-        self._map, self.classes = the_map, [entry.name for entry in the_map.classes]
-        self._indices = np.full(IGNORE + 1, IGNORE, np.uint8)
-        self._indices[[entry.id for entry in the_map.classes]] = range(len(self.classes))
+        # A model counts all but its first class as disturbed, so the map's others join that.
+        kept = [x for x in the_map.classes if x.id and x.id in (the_map.disturbed or ())]
+        self._map, self.classes = the_map, [x.name for x in (the_map.classes[0], *kept)]
+        self._indices = np.zeros(IGNORE + 1, np.uint8)
+        self._indices[[IGNORE, *(x.id for x in kept)]] = IGNORE, *range(1, len(self.classes))
 
     @contextmanager
     def open(self, source: Scene) -> Iterator[ReadLabels]:

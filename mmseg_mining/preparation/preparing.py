@@ -94,7 +94,7 @@ class LabelOptions:
         """The fully labelled ground, if that is not all of it."""
         if self.aoi:
             return Layer.read(self.aoi).check_polygons()
-        if self.result and self.result["observed_hectares"] is not None:
+        if self.result and self.result.get("observed_hectares") is not None:
             return self.result.polygon_map().extent
         return None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import median_low
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.io.bands import colours_of, match_bands
+from mmseg_mining.io.bands import are_known, is_rgb_out_of_order, match_bands
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.scene_files import SceneFiles
 from mmseg_mining.io.second_modality import Aux, find_aux, open_heights
@@ -24,7 +24,7 @@ def open_alike(
     for source in sources[1:]:
         try:
             with open_scene(source) as scene:
-                scenes.append(replace(scene, bands=_matching_bands(scene, model)))
+                scenes.append(replace(scene, bands=_matching_bands(scene, model, bool(bands))))
         except InputError as error:
             problems.append(f"{error.file}: {error.cause}")
             continue
@@ -63,7 +63,8 @@ def second_modalities(
     return {scene: Aux(opened[x], is_height) for scene, x in zip(scenes, paired, strict=True)}
 
 
-def _matching_bands(scene: Scene, model: Scene) -> Sequence[int]:
+def _matching_bands(scene: Scene, model: Scene, are_chosen: bool = True) -> Sequence[int]:
+    """By name or else by position, unless names show that position would be wrong."""
     # An 8-bit picture is stretched, and so has no units in common with anything else.
     is_stored = not (scene.is_converted or model.is_converted)
     if is_stored and (scene.dtype == "uint8") != (model.dtype == "uint8"):
@@ -72,8 +73,14 @@ def _matching_bands(scene: Scene, model: Scene) -> Sequence[int]:
         return named
     if scene.band_count != model.band_count:
         raise InputError(scene, f"has {scene.band_count} band(s), not {model.band_count}", "")
-    own, wanted = (colours_of(x.header.names) for x in (scene, model))
-    for band in model.bands:
-        if own[band - 1] and wanted[band - 1] and own[band - 1] != wanted[band - 1]:
-            raise InputError(scene, f"has {own[band - 1]} as band {band}, not {wanted[band - 1]}")
+    own = [scene.header.names[band - 1] for band in model.bands]
+    if are_known(own) and are_known(model.band_names):
+        raise InputError(scene, f"has the bands {own}, not {model.band_names}")
+    is_reordered = list(model.bands) != sorted(model.bands) and not are_chosen
+    if is_reordered or (
+        not all(model.band_names) and is_rgb_out_of_order(scene.header.names, model.bands)
+    ):
+        raise InputError(
+            scene, "or the first does not name its bands, and the other's are not red first"
+        )
     return model.bands

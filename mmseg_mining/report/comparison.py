@@ -12,7 +12,6 @@ MARKDOWN, CSV, PLOT = FILES = ("comparison.md", "comparison.csv", "comparison.pn
 Rows = Sequence[Mapping[str, Any]]
 
 CLASS_SCORES = ("IoU", "F1", "Precision", "Recall")
-
 OTHER_SCORES = ("mBF1", "clDice", "PathScore")
 
 
@@ -66,6 +65,6 @@ def _plot(path: Path, rows: Rows) -> None:
                 gains.hlines(place, row["gain_low"], row["gain_high"], color="C1")
         scores.set_yticks(range(len(rows)), [row["config"] for row in rows])
         scores.set_ylim(len(rows) - 0.5, -0.5)
-        scores.set_xlabel("IoU, %" + f", with its deviation over {spread}" * has_spread)
+        scores.set_xlabel(f"IoU, %, with its deviation over {spread}" if has_spread else "IoU, %")
         gains.axvline(0, color="grey", linewidth=0.8)
         gains.set_xlabel("Gain over the first, with its 95 % interval")

@@ -4,7 +4,7 @@ import pytest
 import shapely
 from affine import Affine
 
-from mmseg_mining.analysis import change as comparison
+from mmseg_mining.analysis import change_detection
 from mmseg_mining.apis import change, measure
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo import tracing
@@ -15,7 +15,7 @@ PIT = box(10, 10, 30, 30)
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    for module in (tracing, comparison):
+    for module in (tracing, change_detection):
         monkeypatch.setattr(module, "BLOCK", 41)
 
 

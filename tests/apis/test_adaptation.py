@@ -12,10 +12,21 @@ from mmseg.registry import RUNNERS
 from mmseg_mining import apis
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
+from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_weights
-from tests.helpers import ROOT, north_up, three_sites, tiny_student, write_raster
-from tests.test_tools import run
+from tests.helpers import (
+    north_up,
+    read_band,
+    set_progress,
+    three_sites,
+    threshold_model,
+    tiny_student,
+    write_raster,
+)
+from tests.scripts import train_in_two_processes
+
+pytestmark = pytest.mark.slow
 
 ROADS = (np.arange(96) % 32 < 6).astype("uint8")[None].repeat(96, 0)
 LOADERS = {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
@@ -109,7 +120,7 @@ def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains):
     cfg = resolve_config("omroadnet_quick", OPTIONS["omroadnet_quick"], **folders)
     runner = RUNNERS.build(cfg)
     model, data = runner.model, pseudo_collate([runner.train_dataloader.dataset[0]])
-    model.progress = 0.99
+    set_progress(0.99)
     losses = model(**model.data_preprocessor(data, True), mode="loss")
     trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
 
@@ -133,27 +144,52 @@ def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains):
 @pytest.mark.parametrize("config", OPTIONS)
 def test_two_processes(domains, config):
     options = OPTIONS[config] | {"train_cfg.max_iters": 6, "model.warm_up": 0.3}
-    pairs = (f"{key}={value}".replace(" ", "") for key, value in options.items())
+    options["randomness.diff_rank_seed"] = True  # there is one tile, and no loader process to seed
     folders = "--data", domains / "source", "--target", domains / "target"
-    log = run(ROOT / "tools/dist_train.sh", config, 2, *folders, "--cfg-options", *pairs)
-    assert "GPU number: 2" in log and "clDice" in log
+    train_in_two_processes(config, "run", *folders, options=options)
 
 
-def test_a_mining_model_moves_to_a_new_region(model_file, dataset, tmp_path):
-    images, mines = three_sites(tmp_path, bands=4, dtype="float32")
-    apis.prepare(images, mines, "region", tile=32)
-    options = LOADERS | {"train_cfg.max_iters": 3}
-    adapted = apis.train(
-        "selftrain_quick",
-        dataset,
-        teacher=model_file,
-        target="region",
-        amp=True,
-        cfg_options=options,
-    )
-    assert "collapse" not in ModelCard.read(adapted).training
-    assert read_weights(adapted).keys() == read_weights(model_file).keys()
-    assert apis.test("selftrain_quick", adapted, "region", cfg_options=LOADERS)["IoU.mining"] > 70
+def region(name, noise):
+    """A dataset whose bands all show the mines, under noise of each band's own deviation."""
+    images, mines = three_sites(Path(f"{name}_scenes"), bands=len(noise), dtype="float32")
+    for index, path in enumerate(sorted(images.iterdir())):
+        image = np.random.normal(read_band(path, [1, 2, 3]), np.reshape(noise, (-1, 1, 1)))
+        write_raster(path, image.astype("float32"), north_up(1000 * index))
+    apis.prepare(images, mines, name, tile=32)
+    return name
+
+
+def test_a_mining_model_moves_to_a_new_region():
+    # The model reads the first band, which is noisy in the new region. That the other two are of
+    # use there can be learnt from its own pseudo-labels alone: in the source they are noise.
+    source, target = region("source", [0, 1e5, 1e5]), region("target", [400, 0, 0])
+    imagery = Manifest.read(Path(source)).imagery
+    teacher = threshold_model("model.safetensors", value_range=imagery.value_range, dtype="float32")
+    load, crop = {"type": "LoadRaster"}, {"type": "RandomCrop", "crop_size": (32, 32)}
+    options = LOADERS | {
+        "train_cfg.max_iters": 100,
+        "optim_wrapper.optimizer.lr": 0.02,
+        "train_dataloader.dataset.pipeline": [
+            load,
+            {"type": "LoadAnnotations"},
+            {"type": "PackSegInputs"},
+        ],
+        "target_pipelines": {
+            "target_pipeline": [load, crop],
+            "strong_pipeline": [{"type": "RandomNoise"}],
+        },
+    }
+
+    def score(target_weight):
+        own = options | {"model.target_weight": target_weight}
+        folders = {"teacher": teacher, "target": target, "overwrite": True}
+        model = apis.train("selftrain_quick", source, **folders, cfg_options=own)
+        assert read_weights(model).keys() == read_weights(teacher).keys()
+        return apis.test("selftrain_quick", model, target, cfg_options=LOADERS)["IoU.mining"]
+
+    without, adapted = score(0), score(1)
+    print("SCORES", without, adapted, file=__import__("sys").__stderr__)
+    assert adapted > without + 5
 
 
 @pytest.mark.parametrize("has_labels", [True, False])

@@ -18,6 +18,8 @@ from mmseg_mining.models.checkpoints import read_weights
 from mmseg_mining.preparation.folds import assign_folds, write_fold
 from tests.helpers import TINY, box, mine_scene, read_tile, three_sites, tiny_mplnet, write_layer
 
+pytestmark = pytest.mark.slow
+
 
 def write_config(name, text):
     Path(name).write_text(f"_base_ = [{TINY!r}]\n{text}")

@@ -15,17 +15,17 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import (
-    ROOT,
     box,
     mine_scene,
     north_up,
     read_band,
+    set_progress,
     three_sites,
     tiny_mplnet,
     tiny_student,
     write_raster,
 )
-from tests.test_tools import run
+from tests.scripts import train_in_two_processes
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +94,7 @@ def test_the_students_file_is_a_plain_students_and_maps_the_image_alone(runner, 
 
 
 def test_the_distillation_loss(runner):
+    set_progress(1)  # the cues have faded
     model = copy.deepcopy(runner.model).eval()
     data = training_batch(runner)
     data["inputs"] = [image[:, :16, :16] for image in data["inputs"]]  # padded to 32
@@ -116,7 +117,8 @@ def test_the_distillation_loss(runner):
 )
 def test_cues_fade_and_every_parameter_gets_a_gradient(runner, until, progress, chance):
     model = copy.deepcopy(runner.model).train()
-    model.cue_rate, model.cues_until, model.progress = 1, until, progress
+    model.cue_rate, model.cues_until = 1, until
+    set_progress(progress)
     with torch.autocast("cpu", torch.bfloat16):
         losses = model(**model.data_preprocessor(training_batch(runner), True), mode="loss")
     model.parse_losses(losses)[0].backward()
@@ -126,18 +128,11 @@ def test_cues_fade_and_every_parameter_gets_a_gradient(runner, until, progress, 
         assert model.cues[2].project.weight.grad.any() == chance
 
 
+@pytest.mark.slow
 def test_both_stages_train_with_two_processes(dataset):
-    def options(settings):
-        pairs = (f"{key}={value}".replace(" ", "") for key, value in settings.items())
-        return "--data", dataset, "--cfg-options", *pairs
-
-    script, teacher = (
-        ROOT / "tools/dist_train.sh",
-        "work_dirs/mplnet_teacher_quick/model.safetensors",
-    )
-    first = run(script, "mplnet_teacher_quick", 2, *options(tiny_mplnet()))
-    second = run(script, "mplnet_quick", 2, "--teacher", teacher, *options(tiny_student(steps=4)))
-    assert all("GPU number: 2" in log and "IoU.mining" in log for log in (first, second))
+    data, teacher = ("--data", dataset), ("--teacher", "one/model.safetensors")
+    train_in_two_processes("mplnet_teacher_quick", "one", *data, options=tiny_mplnet())
+    train_in_two_processes("mplnet_quick", "two", *data, *teacher, options=tiny_student(steps=4))
 
 
 def test_what_is_missing_is_named(dataset, teacher_file, model_file, tmp_path):
@@ -176,6 +171,7 @@ def test_a_teacher_maps_a_scene_with_heights(tmp_path):
     assert not apis.predict(teacher, images, "out", aux=tmp_path / "dsm").failures
 
 
+@pytest.mark.slow
 def test_both_stages_under_amp(dataset):
     teacher = apis.train("mplnet_teacher_quick", dataset, amp=True, cfg_options=tiny_mplnet())
     options = {"teacher": teacher, "amp": True, "cfg_options": tiny_student()}

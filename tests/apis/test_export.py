@@ -10,6 +10,8 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.inference.network import OnnxModel
 from tests.helpers import ROOT, box, mine_scene, read_band
 
+pytestmark = pytest.mark.slow
+
 onnx = pytest.importorskip("onnx")
 
 

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mmseg_mining import apis
 from mmseg_mining.datasets import LoadRaster
-from mmseg_mining.errors import InputError
+from mmseg_mining.errors import DivergedError, InputError
 from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
 from tests.helpers import TINY, box, mine_scene, three_sites, write_layer
 
@@ -46,6 +46,7 @@ def test_a_moved_run_resumes_with_its_optimiser_and_schedule(model_file, dataset
     assert "[31/60]" in log.read_text() and "[30/60]" not in log.read_text()
 
 
+@pytest.mark.slow
 def test_resuming_late_loads_no_earlier_batch(model_file, dataset, tmp_path, monkeypatch):
     def record(self, results):
         loaded.append(results["img_path"])
@@ -104,7 +105,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, tm
             {"type": "MultiStepLR", "milestones": [2], "gamma": 1e30, "by_epoch": False}
         ],
     }
-    with pytest.raises(InputError, match="not finite"):
+    with pytest.raises(DivergedError, match="not finite"):
         apis.train(TINY, dataset, "run", cfg_options=options)
     assert (tmp_path / "run/iter_2.pth").exists() and not list(tmp_path.glob("run/*.safetensors"))
     for path in tmp_path.glob("run/*.pth"):
@@ -126,6 +127,7 @@ def three_classes(tmp_path):
     return tmp_path / "three"
 
 
+@pytest.mark.slow
 def test_a_stock_mmseg_config_trains_on_a_dataset_folder(three_classes, tmp_path):
     (tmp_path / "stock.py").write_text(
         "_base_ = ['mmseg::deeplabv3plus/deeplabv3plus_r18-d8_4xb2-80k_cityscapes-512x1024.py']\n"
@@ -138,6 +140,7 @@ def test_a_stock_mmseg_config_trains_on_a_dataset_folder(three_classes, tmp_path
     assert model.predict(torch.zeros(1, 2, 32, 32))[0].seg_logits.data.shape == (3, 32, 32)
 
 
+@pytest.mark.slow
 def test_fine_tuning_takes_the_weights_but_the_new_datas_normalisation(model_file, three_classes):
     options = {"load_from": str(model_file), "optim_wrapper.optimizer.lr": 0.0}
     tuned, old = (

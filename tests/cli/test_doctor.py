@@ -34,6 +34,7 @@ def test_broken_stacks(versions, cause, repair):
     assert not [*stack_problems(DEFAULT), *stack_problems(OPENMMLAB)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["doctor"], ["train", "swdf_quick"]])
 def test_opencv_without_its_graphics_library(tmp_path, command):
     (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object')")

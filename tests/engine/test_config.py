@@ -117,6 +117,7 @@ def test_class_weights_are_for_the_datasets_classes(dataset):
     assert [loss.get("class_weight") for loss in losses] == [None, None]
 
 
+@pytest.mark.slow
 def test_knet_trains_on_a_dataset_folder(dataset):
     options = LOADERS | {"model.pretrained": None, "train_cfg.max_iters": 1}
     options |= {"model.backbone.base_channels": 4, "model.auxiliary_head.in_channels": 64}

@@ -15,6 +15,8 @@ from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
 from tests.helpers import TINY
 
+pytestmark = pytest.mark.slow
+
 LR, STEPS = "optim_wrapper.optimizer.lr", "train_cfg.max_iters"
 EPOCHS = {"_delete_": True, "type": "EpochBasedTrainLoop", "max_epochs": 2, "val_interval": 9}
 

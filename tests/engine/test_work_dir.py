@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mmseg_mining import apis
-from mmseg_mining.engine import ProgressHook
+from mmseg_mining.engine import FiniteLossHook
 from mmseg_mining.errors import InputError
 from tests.helpers import TINY
 
@@ -71,6 +71,6 @@ def test_a_second_run_in_the_folder_is_refused_while_the_first_trains(dataset, m
             refusals.append(pool.submit(apis.train, TINY, dataset, "run", resume=True).exception())
 
     refusals = []
-    monkeypatch.setattr(ProgressHook, "before_train_iter", start_another)
+    monkeypatch.setattr(FiniteLossHook, "after_train_iter", start_another)
     assert apis.train(TINY, dataset, "run").exists()
     assert ["being written by another run" in str(error) for error in refusals] == [True, True]

@@ -31,10 +31,11 @@ from tests.helpers import (
     mine_scene,
     north_up,
     read_band,
+    threshold_model,
     write_layer,
     write_raster,
 )
-from tests.test_tools import run
+from tests.scripts import run
 
 MINES = [box(20, 20, 48, 40), box(80, 64, 32, 24)]
 
@@ -46,22 +47,30 @@ def scene(tmp_path):
 
 
 @pytest.fixture
-def predict(model_file):
+def model(tmp_path):
+    return threshold_model(tmp_path / "model.safetensors", bands=4)
+
+
+@pytest.fixture
+def predict(model):
     def run_one(scene, out="out", **options):
-        (result,) = apis.predict(model_file, scene, out, **options).scenes
+        (result,) = apis.predict(model, scene, out, **options).scenes
         return read_band(result.folder / "classes.tif"), result
 
     return run_one
 
 
-def iou(first, second):
-    return ((first == 1) & (second == 1)).sum() / ((first == 1) | (second == 1)).sum()
+def ground(truth):
+    """Four bands like `mine_scene`'s, for any mask."""
+    return (np.random.randint(500, 700, (4, *truth.shape)) + 1000 * truth.astype(int)).astype(
+        "uint16"
+    )
 
 
 def test_a_scene_becomes_valid_cogs_polygons_and_hectares(predict, tmp_path):
     truth = mine_scene(tmp_path / "wide.tif", MINES, (100, 1100), bands=4)
     classes, result = predict(tmp_path / "wide.tif")
-    assert iou(classes, truth) > 0.75 and result.folder == Path("out/wide")
+    assert np.array_equal(classes, truth) and result.folder == Path("out/wide")
     for name in ("classes.tif", "probability.tif"):
         assert cog_validate(result.folder / name, strict=True)[0]
         with rasterio.open(result.folder / name) as raster:
@@ -74,10 +83,10 @@ def test_a_scene_becomes_valid_cogs_polygons_and_hectares(predict, tmp_path):
     )
 
 
-def test_one_window_is_what_test_scores(predict, model_file, dataset):
+def test_one_window_is_what_test_scores(model_file, dataset):
     apis.test(TINY, model_file, dataset, out="masks")
-    classes, _ = predict(dataset / "img_dir/test/c_0_0.tif")
-    np.testing.assert_array_equal(classes, read_band("masks/c_0_0.png"))
+    apis.predict(model_file, dataset / "img_dir/test/c_0_0.tif", "out")
+    np.testing.assert_array_equal(read_band("out/c_0_0/classes.tif"), read_band("masks/c_0_0.png"))
 
 
 def test_flip_averaging_turns_with_the_image(model_file):
@@ -98,11 +107,12 @@ def test_flip_averaging_turns_with_the_image(model_file):
     ],
 )
 def test_odd_grids(predict, tmp_path, shape, transform, crs):
-    path = write_raster(tmp_path / "a.tif", np.full((4, *shape), 1600, "uint16"), transform, crs)
+    truth = np.random.rand(*shape) < 0.4
+    path = write_raster(tmp_path / "a.tif", ground(truth), transform, crs)
     classes, result = predict(path)
     with rasterio.open(result.folder / "classes.tif") as raster:
         assert (raster.shape, raster.transform, raster.crs) == (shape, transform, crs)
-    assert (classes == 1).mean() > 0.9
+    np.testing.assert_array_equal(classes, truth)
     assert (result.summary["disturbed_hectares"] is None) == (crs is None)
 
 
@@ -113,7 +123,7 @@ def test_control_points_are_kept_and_give_no_hectares(predict, tmp_path):
     with rasterio.open(
         tmp_path / "a.tif", "w", "GTiff", 40, 40, 4, "EPSG:4326", dtype="uint16", gcps=gcps
     ) as raster:
-        raster.write(np.full((4, 40, 40), 600, "uint16"))
+        raster.write(ground(np.eye(40)))
     _, result = predict(tmp_path / "a.tif")
     with rasterio.open(result.folder / "classes.tif") as raster:
         assert len(raster.gcps[0]) == 3 and result.summary["observed_hectares"] is None
@@ -126,8 +136,10 @@ def test_other_pixel_sizes_are_resampled_and_come_back_on_their_own_grid(predict
     image = np.stack([600 + 1000.0 * truth] * 4)
     image[:, -5:, :7] = np.nan
     classes, result = predict(write_raster(tmp_path / "a.tif", image, transform))
-    assert iou(classes, truth) > 0.75 and result.summary["origin"]["scenes"][0]["resampled"]
+    assert result.summary["origin"]["scenes"][0]["resampled"]
     np.testing.assert_array_equal(classes == 255, np.isnan(image[0]))
+    # Interpolation may round off each of the eight corners by a pixel.
+    assert (classes != truth)[classes != 255].sum() <= 8
 
 
 @pytest.mark.parametrize("rows", [37, 100])
@@ -142,19 +154,19 @@ def test_other_units_are_refused_until_they_are_scaled(predict, scene, tmp_path)
     values = read_band(scene, [1, 2, 3, 4])
     path = write_raster(tmp_path / "a.tif", (values / 1e4 - 0.01).astype("float32"))
     with pytest.raises(
-        InputError, match=r"(?s)from 0\.04\d* to 0\.15.*from 5\d\d to 16\d\d.*--scale"
+        InputError, match=r"(?s)from 0\.04\d* to 0\.15.*from 500 to 1700.*--scale 10000"
     ):
         predict(path)
     with pytest.raises(InputError, match="once scaled"):
         predict(path, scale=100)
-    assert (predict(path, scale=1e4, offset=100)[0] == predict(scene)[0]).mean() > 0.999
+    assert (predict(path, scale=1e4, offset=100)[0] == predict(scene)[0]).all()
 
 
-def test_an_offset_is_refused(predict, tmp_path):
-    shifted = np.random.randint(1500, 1700, (4, 200, 200)).astype("uint16")
-    with pytest.raises(InputError, match=r"--offset .*-1e\+03"):
-        predict(write_raster(tmp_path / "a.tif", shifted))
-    assert not predict(tmp_path / "a.tif", offset=-1000)[0].any()
+def test_an_offset_is_refused(predict, scene, tmp_path):
+    path = write_raster(tmp_path / "a.tif", read_band(scene, [1, 2, 3, 4]) + 1000)
+    with pytest.raises(InputError, match=r"--offset.-1000"):
+        predict(path)
+    np.testing.assert_array_equal(predict(path, offset=-1000)[0], predict(scene)[0])
 
 
 def test_bands_are_matched_or_asked_for(tmp_path):
@@ -166,9 +178,10 @@ def test_bands_are_matched_or_asked_for(tmp_path):
     assert bands(4, ["B08", "B04", "B02", "B03"], named) == [2, 4, 3]
     assert bands(3, None, replace(named, band_names=[None] * 3)) == [3, 2, 1]
     assert bands(3, None, replace(named, bands=[1, 2, 3])) == [1, 2, 3]
-    assert bands(3, ["red", "green", "blue"], named, [1, 2, 3]) == [1, 2, 3]
+    assert bands(3, ["green", "red", "blue"], named) == [2, 1, 3]
+    assert bands(3, ["green", "red", "blue"], named, [1, 2, 3]) == [1, 2, 3]
     for case in (
-        (3, ["red", "green", "blue"], named),
+        (3, ["red", "green", "nir"], named),
         (3, None, named),
         (5, None, named),
         (3, None, replace(named, source_band_count=10)),
@@ -239,54 +252,52 @@ def batch(tmp_path):
     return tmp_path / "in"
 
 
-def test_a_batch_counts_overlapping_ground_once(model_file, batch, tmp_path):
+def test_a_batch_counts_overlapping_ground_once(model, batch, tmp_path):
     permits = write_layer(tmp_path / "p.gpkg", [box(0, 0, 128, 96)])
-    prediction = apis.predict(model_file, batch, batch / "out", permits=permits)
-    first, second, third = (read_band(r.folder / "classes.tif") for r in prediction.scenes)
-    mosaic, combined = np.hstack([first, second[:, 32:], third]), prediction.combined
+    prediction = apis.predict(model, batch, batch / "out", permits=permits)
+    combined = prediction.combined
     assert combined["observed_hectares"] == hectares(96 * 256)
-    assert combined["disturbed_hectares"] == pytest.approx(mosaic.sum() / 100 / 0.9992, rel=1e-3)
-    assert combined["outside_permits_hectares"] == pytest.approx(
-        mosaic[:, 128:].sum() / 100 / 0.9992, rel=1e-3
-    )
-    polygons = gpd.read_file(batch / "out/polygons.gpkg", layer="polygons")
-    assert (polygons.hectares > 1).sum() == 1
+    assert combined["disturbed_hectares"] == hectares(136 * 40)
+    assert combined["outside_permits_hectares"] == hectares(48 * 40)
+    assert len(gpd.read_file(batch / "out/polygons.gpkg", layer="polygons")) == 1
 
-    again = apis.predict(model_file, batch, batch / "out", permits=permits)
+    again = apis.predict(model, batch, batch / "out", permits=permits)
     assert [(r.folder, r.status) for r in again.scenes] == [
         (r.folder, "skipped") for r in prediction.scenes
     ]
-    (alone,) = apis.predict(model_file, batch / "2024", batch / "out", permits=permits).scenes
+    (alone,) = apis.predict(model, batch / "2024", batch / "out", permits=permits).scenes
     assert (alone.folder, alone.status) == (prediction.scenes[1].folder, "skipped")
 
 
-def test_a_bad_scene_fails_the_exit_status_but_not_the_batch(model_file, batch, capsys):
+def test_a_bad_scene_fails_the_exit_status_but_not_the_batch(model, batch, capsys):
     (batch / "a_broken.tif").write_text("not an image")
     with pytest.raises(SystemExit, match=r"1 of 4 scenes failed.*a_broken\.tif"):
-        main(["predict", str(model_file), str(batch), "--out", "out"])
+        main(["predict", str(model), str(batch), "--out", "out"])
     assert "cannot be read as a raster" in capsys.readouterr().err
     with Path("out/scenes.csv").open(encoding="utf-8-sig") as file:
         assert [row["status"] for row in csv.DictReader(file)] == ["done", "done", "failed", "done"]
     assert not Path("out/a_broken").exists()
 
 
-def test_torchrun_shares_the_scenes_out(model_file, batch):
-    log = run(ROOT / "tools/dist_predict.sh", model_file, 2, batch, "--out", "out")
+@pytest.mark.slow
+def test_torchrun_shares_the_scenes_out(model, batch):
+    log = run(ROOT / "tools/dist_predict.sh", model, 2, batch, "--out", "out")
     assert log.count("report.html") == 4 and "already done" not in log
-    alone = apis.predict(model_file, batch, "out")
+    alone = apis.predict(model, batch, "out")
     assert {result.status for result in alone.scenes} == {"skipped"}
     assert alone.combined["observed_hectares"] == hectares(96 * 256)
 
 
-def test_a_killed_job_leaves_nothing_under_a_final_name(predict, model_file, tmp_path):
+@pytest.mark.slow
+def test_a_killed_job_leaves_nothing_under_a_final_name(predict, model, tmp_path):
     path = tmp_path / "big.tif"
     mine_scene(path, MINES, (2000, 2000), bands=4)
-    command = [sys.executable, "-m", "mmseg_mining", "predict", model_file, path, "--out", "out"]
+    command = [sys.executable, "-m", "mmseg_mining", "predict", model, path, "--out", "out"]
     with subprocess.Popen(command) as job:
         while job.poll() is None and not list(tmp_path.glob("out/.*/draft*")):
             time.sleep(0.02)
         job.kill()
-    assert [entry.name[0] for entry in Path("out").iterdir()] == ["."]
+    assert {entry.name[0] for entry in Path("out").iterdir()} == {"."}
     mine_scene(path, MINES, bands=4)
     assert predict(path)[1].status == "mapped" and [
         entry.name for entry in Path("out").iterdir()

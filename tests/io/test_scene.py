@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import rasterio
-import torch
 from affine import Affine
+from PIL import Image
 from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
@@ -65,13 +65,12 @@ def test_infrared_tagged_as_alpha_is_data_when_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize("pixel_size", [4, 25])
-def test_resampling_matches_torch_in_any_window(tmp_path, monkeypatch, pixel_size):
+def test_resampling_matches_pillow_in_any_window(tmp_path, monkeypatch, pixel_size):
     monkeypatch.setattr(resampling, "PIECE", 16)
     image = np.random.rand(2, 50, 60).astype("float32")
     with Scene.open(write_raster(tmp_path / "a.tif", image), pixel_size=pixel_size) as scene:
-        expected = torch.nn.functional.interpolate(
-            torch.from_numpy(image)[None], scene.grid.shape, mode="bilinear", antialias=True
-        )[0]
+        size = scene.grid.shape[::-1]
+        expected = np.stack([Image.fromarray(band).resize(size, Image.BILINEAR) for band in image])
         assert scene.grid.pixel_size() == pytest.approx(pixel_size, rel=0.01)
         np.testing.assert_allclose(scene.read(), expected, atol=1e-5)
         np.testing.assert_allclose(

@@ -48,6 +48,7 @@ def test_mixed_precision(kind):
         assert_trains(build(kind), batch(2))
 
 
+@pytest.mark.slow
 def test_its_model_file_loads_and_exports(kind, tmp_path):
     model, data, path = build(kind), batch(), tmp_path / "model.safetensors"
     assert_trains(model, batch(2))  # which moves the running statistics

@@ -14,7 +14,10 @@ from mmseg_mining.ops.scan_backends import backend_for, fault_of
 from tests.ops.reference import assert_matches_recurrence, make_inputs, recurrence
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="torch brings Triton on Linux")
+needs_triton = pytest.mark.skipif(
+    not (find_spec("triton") and (DEVICE.type == "cuda" or os.environ.get("TRITON_INTERPRET"))),
+    reason="torch brings Triton on Linux, and it needs a GPU or its interpreter",
+)
 
 COMPILE = """
 import sys, triton
@@ -54,6 +57,7 @@ def mamba_ssm(monkeypatch):
     sys.modules.pop("mmseg_mining.ops.scan_mamba", None)
 
 
+@pytest.mark.slow
 @needs_triton
 @pytest.mark.parametrize("extras", [True, False])
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (1, 3, 70, 3), (2, 34, 17, 9, ((2,), (2,)))])
@@ -82,11 +86,13 @@ def test_triton_takes_half_precision(dtype, tolerance):
         assert (found - wanted).abs().max() <= tolerance * wanted.abs().max()
 
 
+@pytest.mark.slow
 @needs_triton
 def test_triton_passes_its_trial_on_shuffled_routes():
     assert fault_of("triton", DEVICE, states=1) is None
 
 
+@pytest.mark.slow
 @needs_triton
 def test_triton_compiles_for_ampere_and_hopper(tmp_path):
     env = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}

@@ -115,6 +115,7 @@ def test_softplus_is_exact_from_tiny_steps_to_large_ones(backend):
     torch.testing.assert_close(slope.double(), exact.sigmoid(), rtol=3e-6, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("home_is_writable", [True, False])
 def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, home_is_writable):
     # Files where the folders should be stop root too, as permissions would not.

@@ -74,6 +74,8 @@ def test_infrared_that_is_tagged_as_alpha_masks_nothing():
     ("pattern", "bands", "quality", "values"),
     [
         ("T50_20230709T095559_{}_10m.tif", ["B04", "B03", "B02"], "SCL", (4, 9)),
+        ("Red_Dog_St_Ives_b2_{}.tif", ["B04", "B03", "B02"], "SCL", (4, 9)),
+        ("R10m/T50_{}_10m.tif", ["B04", "B03", "B02"], "SCL", (4, 9)),
         ("{}.tif", RGB, "scl", (4, 9)),
         ("LC08_L2SP_20230709_{}.TIF", ["SR_B4", "SR_B3", "SR_B2"], "QA_PIXEL", (21824, 22280)),
         ("LE07_L2SP_20230709_{}.TIF", ["SR_B3", "SR_B2", "SR_B1"], "QA_PIXEL", (5440, 5896)),
@@ -93,6 +95,21 @@ def test_one_file_for_each_band_is_one_scene_with_its_clouds(pattern, bands, qua
     assert len(manifest.imagery.bands) == 3 and sum(manifest.class_pixels("train")) == 9000
     apis.measure(result.folder, "again")
     assert "data:image/jpeg" in Path("again/report.html").read_text()
+
+
+def test_band_files_keep_their_mask_band():
+    for name, band in zip(RGB, IMAGE, strict=True):
+        with rasterio.open(write_raster(f"in/{name}.tif", band), "r+") as raster:
+            raster.write_mask(np.arange(100)[:, None].repeat(100, 1) < 90)
+    assert predict("in")["unobserved_hectares"] == hectares(1000)
+
+
+@pytest.mark.parametrize(
+    "names", [(None, RGB[::-1]), (RGB[::-1], None), (["B4", "B3", "B2"], ["B12", "B11", "B8"])]
+)
+def test_a_dataset_mixes_no_band_orders(names):
+    with pytest.raises(InputError, match="cannot go into one dataset"):
+        prepare([save(f"{index}.tif", names=own) for index, own in enumerate(names)])
 
 
 def test_tiles_that_are_only_named_like_bands_stay_apart():
@@ -167,6 +184,8 @@ def test_rpcs_are_kept():
         ("S2A_MSIL2A_20230709T095559_N0509_20230710T1200", "2023-07-09"),
         ("pit 2021-06-19", "2021-06-19"),
         ("mines_2024", "2024"),
+        ("S2_2025_10m", "2025"),
+        ("mine_2025-07", "2025-07"),
         ("img_2020_1980", None),
         ("20231399", None),
     ],

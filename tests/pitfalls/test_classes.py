@@ -59,3 +59,19 @@ def test_change_is_scored_against_the_later_date(kind):
     result = apis.change(before, after, "out", labels=labels, disturbed=[1, 3], **options)
     (score,) = result["scores"]
     assert score["iou"] == 1 and score["hit_hectares"] == hectares(1000)
+
+
+@pytest.mark.parametrize(("mine", "nodata"), [(10, 0), (60, None)])
+def test_a_collar_of_zeros_is_no_background(mine, nodata):
+    classes = np.pad(np.full((90, 90), 10, "uint8"), 5)
+    classes[20:40, 20:40] = mine
+    with pytest.raises(InputError, match="--disturbed"):
+        apis.measure(write_raster("map.tif", classes, nodata=nodata), "out")
+
+
+@pytest.mark.parametrize(("background", "mine"), [(1, 2), (10, 60)])
+def test_change_from_a_date_with_no_mine(background, mine):
+    before, after = (square(f"{n}.tif", n, background, mine) for n in (0, 30))
+    assert apis.change(before, after, "out", disturbed=[mine])["gained_hectares"] == hectares(900)
+    measured = apis.measure(after, "measured", disturbed=[mine])
+    assert prepare(save(), labels=measured).class_pixels("train") == [9100, 900]

@@ -36,6 +36,8 @@ def missing(path, **options):
         ("uint16", 65535),
         ("int16", -9999),
         ("int16", 32767),
+        ("int16", -1),
+        ("uint16", 10_000),
         ("int32", 2**31 - 1),
         ("float32", 0),
         ("float32", np.finfo("float32").min),
@@ -73,6 +75,7 @@ def test_white_is_a_collar_at_the_edge_a_roof_when_small_and_otherwise_asked_abo
     picture = IMAGE // 10
     collar, is_collar = filled(255, COLLAR, "uint8", picture)
     np.testing.assert_array_equal(missing(save(image=collar)), is_collar)
+    np.testing.assert_array_equal(missing("s.tif", nodata=0), is_collar)
     assert not missing(save(image=filled(255, np.s_[40:55, 20:40], "uint8", picture)[0])).any()
     image, is_white = filled(255, np.s_[32:58, 20:80], "uint8", picture)
     with pytest.raises(InputError, match=r"--nodata 255.*--nodata none"):

@@ -106,6 +106,7 @@ def test_any_vector_format_in_every_role(model_file, tmp_path, name):
     assert result.summary["unobserved_hectares"] == hectares(28 * 64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bands", "dtype"), [(1, "int16"), (10, "float32")])
 def test_any_bands_from_prepare_to_predict(tmp_path, bands, dtype):
     images, mines = three_sites(tmp_path, bands=bands, dtype=dtype)
@@ -124,6 +125,7 @@ def test_a_tile_whose_bands_were_reordered_is_not_reordered_again(tmp_path):
     assert np.array_equal(*both)
 
 
+@pytest.mark.slow
 def test_chinese_names_in_an_ascii_locale(tmp_path):
     def run(*arguments):
         plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -10,6 +10,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 
@@ -251,3 +252,72 @@ def test_points_given_twice_and_text_among_numbers_are_named():
         spoilt.to_file("spoilt.gpkg")
         with pytest.raises(InputError, match=r"point 7|for: 7\."):
             apis.estimate(the_map, "spoilt.gpkg", "out")
+
+
+def test_a_value_map_is_for_another_programs_raster_alone():
+    result = predict(save(), **SHAPED["area of interest"][0]())
+    foreign = class_raster("old.tif", [(mine, 255) for mine in MINES], nodata=None)
+    changed = apis.change(foreign, result, "changed", value_map="0=0,255=1")
+    assert changed["after_hectares"] == hectares(300)
+    with pytest.raises(InputError, match="does not apply"):
+        apis.measure(result, "measured", value_map="0=0,1=1")
+
+
+def test_a_minimum_area_is_not_applied_a_second_time(run_batch):
+    def disturbed(source, **options):
+        measured = apis.measure(source, "measured", **options)["disturbed_hectares"]
+        stable = apis.change(source, source, f"changed/{source}_", **options)["stable_hectares"]
+        assert measured == pytest.approx(stable, abs=0.01)
+        return measured
+
+    whole = run_batch(min_area=5)["disturbed_hectares"]
+    assert disturbed("maps/a", **SHAPED["area of interest"][0]()) == hectares(300)
+    correct("maps/a", [MINES[0], box(40, 80, 5, 5)])
+    for total in (disturbed("maps"), run_batch(min_area=5)["disturbed_hectares"]):
+        assert total == pytest.approx(whole + 0.25, abs=0.01)
+
+
+def test_an_edited_raster_is_a_correction_too():
+    result = predict(save())
+    with rasterio.open(
+        result.folder / "classes.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES"
+    ) as raster:
+        raster.write(np.zeros((20, 30), "uint8"), 1, window=((10, 30), (10, 40)))
+    measured = apis.measure(result, "measured")
+    assert measured["corrected"] and mined(measured) == PIXELS - 600
+
+
+def test_roads_are_those_of_the_area_that_was_measured():
+    road, aoi = (
+        class_raster("r.tif", [box(0, 40, 100, 3)]),
+        write_layer("a.gpkg", [box(0, 0, 50, 99)]),
+    )
+    apis.roads(road, "out")
+    assert "length_m" not in apis.measure(road, "out", aoi=aoi)
+    assert apis.roads(road, "out")["length_m"] == pytest.approx(480, abs=20)
+
+
+def test_roads_of_a_batch_whose_scenes_lie_apart():
+    image = IMAGE.clip(0, 700) + np.uint16(1000) * (np.arange(100)[:, None] // 3 == 13)
+    save("in/a.tif", image), save("in/b.tif", image, north_up(300))
+    batch = apis.predict(threshold_model("m.safetensors"), "in", "maps").result
+    assert apis.roads(batch, "roads")["length_m"] == pytest.approx(2 * 980, abs=40)
+
+
+def test_a_version_1_result_whose_figures_roads_erased():
+    folder = predict(save(), **SHAPED["area of interest"][0]()).folder
+    as_version_1(folder)
+    summary = json.loads((folder / "summary.json").read_text())
+    kept = {key: summary[key] for key in ("format_version", "subject", "origin", "files")}
+    (folder / "summary.json").write_text(json.dumps(kept | {"kind": "roads", "settings": {}}))
+    assert apis.measure(folder, "measured")["disturbed_hectares"] == hectares(300)
+    assert apis.change(folder, folder, "changed")["stable_hectares"] == hectares(300)
+
+
+def test_measuring_keeps_a_rasters_date():
+    for name, date in {"a": "2025-03-01", "b": "2024-03-01"}.items():
+        with rasterio.open(class_raster(f"{name}.tif", MINES), "r+") as raster:
+            raster.update_tags(ACQUISITION_DATE=date)
+        apis.measure(f"{name}.tif", name)
+    with pytest.raises(InputError, match="earlier one first"):
+        apis.change("a", "b", "out")

@@ -66,6 +66,9 @@ def test_a_geopackages_other_layers_stay():
     assert layers("project.gpkg") == {"notes", "project"}
     assert len(gpd.read_file("project.gpkg", layer="project")) == len(points) == 300
 
+    with pytest.raises(InputError, match="no sample"):
+        apis.sample(the_map, write_layer("site.gpkg", MINES), overwrite=True)
+
     apis.measure(the_map, "out", permits=write_layer("p.gpkg", MINES[:1]))
     write_layer("out/polygons.gpkg", MINES[:1], layer="notes")
     for overwrite in (True, False):

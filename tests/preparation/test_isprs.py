@@ -157,6 +157,7 @@ def test_an_incomplete_download_is_named(vaihingen, tmp_path):
         apis.convert("vaihingen", vaihingen, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_each_protocol_scores_whole_tiles_once(vaihingen, tmp_path):
     apis.convert("vaihingen", vaihingen, "data/vaihingen")
     options = tiny_mplnet() | {

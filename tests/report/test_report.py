@@ -11,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from mmseg_mining import apis
+from mmseg_mining.cli import main
 from mmseg_mining.io.result_folder import read_summary
 from tests.helpers import box, class_raster, mine_scene, write_layer
 
@@ -67,8 +68,10 @@ def test_the_overlay_lies_on_the_mine_and_switches_off(visit, tmp_path):
     assert "4.00" in page.locator("#outside").inner_text()
 
 
-def test_the_demo_ends_with_a_report_that_says_what_made_it(visit):
-    text = visit(apis.demo()).locator("body").inner_text()
+@pytest.mark.slow
+def test_the_demo_ends_with_a_report_that_says_what_made_it(visit, capsys):
+    main(["demo"])
+    text = visit(capsys.readouterr().out.split()[-1]).locator("body").inner_text()
     for fact in ("synthetic_scene.tif", "swdf_demo", "SYN-01", "False alarm", "0.1 ha"):
         assert fact in text
     assert read_summary(Path("demo/maps/synthetic_scene"))["scores"][0]["iou"] > 0.7

@@ -3,7 +3,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from mmseg_mining.engine import ForegroundSampler
+from mmseg_mining.datasets import ForegroundSampler
 
 
 class Tiles(list):

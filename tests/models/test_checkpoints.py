@@ -49,6 +49,7 @@ def test_pretrained_weights_arrive_and_the_stem_adapts(dataset, tmp_path):
     torch.testing.assert_close({key: trained[key] for key in pretrained}, pretrained)
 
 
+@pytest.mark.slow
 def test_pretrained_weights_that_are_absent_or_unfit_stop_the_run(dataset, tmp_path):
     with pytest.raises(InputError, match=r"other\.pth: cannot be loaded"):
         train_from(dataset, tmp_path / "other.pth")
@@ -91,6 +92,7 @@ def open_by(route, path, dataset):
     }[route]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize(
     "route",
