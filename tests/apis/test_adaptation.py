@@ -12,7 +12,6 @@ from mmseg.registry import RUNNERS
 from mmseg_mining import apis
 from mmseg_mining.engine.config import resolve_config
 from mmseg_mining.errors import InputError
-from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import (
@@ -149,26 +148,30 @@ def test_two_processes(domains, config):
     train_in_two_processes(config, "run", *folders, options=options)
 
 
-def region(name, noise):
-    """A dataset whose bands all show the mines, under noise of each band's own deviation."""
-    images, mines = three_sites(Path(f"{name}_scenes"), bands=len(noise), dtype="float32")
-    for index, path in enumerate(sorted(images.iterdir())):
-        image = np.random.normal(read_band(path, [1, 2, 3]), np.reshape(noise, (-1, 1, 1)))
-        write_raster(path, image.astype("float32"), north_up(1000 * index))
-    apis.prepare(images, mines, name, tile=32)
+def region(name, blank):
+    """A dataset of sites a and b, and c for testing. `blank` gives the bands that show nothing."""
+    images, mines = three_sites(Path(f"{name}_scenes"))
+    for index, site in enumerate("abc"):
+        image = read_band(images / f"{site}.tif", [1, 2, 3])
+        image[blank.get(site, [])] = 600
+        write_raster(images / f"{site}.tif", image, north_up(1000 * index))
+    apis.prepare(images, mines, name, tile=32, split="2:0:1", test=["c.*"])
     return name
 
 
 def test_a_mining_model_moves_to_a_new_region():
-    # The model reads the first band, which is noisy in the new region. That the other two are of
-    # use there can be learnt from its own pseudo-labels alone: in the source they are noise.
-    source, target = region("source", [0, 1e5, 1e5]), region("target", [400, 0, 0])
-    imagery = Manifest.read(Path(source)).imagery
-    teacher = threshold_model("model.safetensors", value_range=imagery.value_range, dtype="float32")
+    # The model reads the first band, the only one that shows the source's mines. The new region's
+    # test site shows in the other two alone, which only pseudo-labels on its other sites can teach.
+    source, target = (
+        region("source", {site: [1, 2] for site in "abc"}),
+        region("target", {"c": [0]}),
+    )
+    teacher = threshold_model("model.safetensors")
     load, crop = {"type": "LoadRaster"}, {"type": "RandomCrop", "crop_size": (32, 32)}
     options = LOADERS | {
-        "train_cfg.max_iters": 100,
-        "optim_wrapper.optimizer.lr": 0.02,
+        "train_cfg.max_iters": 60,
+        "optim_wrapper.optimizer": {"_delete_": True, "type": "SGD", "lr": 0.02},
+        "param_scheduler": None,
         "train_dataloader.dataset.pipeline": [
             load,
             {"type": "LoadAnnotations"},
@@ -176,7 +179,7 @@ def test_a_mining_model_moves_to_a_new_region():
         ],
         "target_pipelines": {
             "target_pipeline": [load, crop],
-            "strong_pipeline": [{"type": "RandomNoise"}],
+            "strong_pipeline": [{"type": "RandomNoise", "sigma": 2}],
         },
     }
 
@@ -187,9 +190,7 @@ def test_a_mining_model_moves_to_a_new_region():
         assert read_weights(model).keys() == read_weights(teacher).keys()
         return apis.test("selftrain_quick", model, target, cfg_options=LOADERS)["IoU.mining"]
 
-    without, adapted = score(0), score(1)
-    print("SCORES", without, adapted, file=__import__("sys").__stderr__)
-    assert adapted > without + 5
+    assert score(target_weight=0) < 1 and score(target_weight=1) > 80
 
 
 @pytest.mark.parametrize("has_labels", [True, False])
