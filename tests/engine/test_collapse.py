@@ -17,6 +17,7 @@ def seen(start, stop, val_iou=None, source_iou=60):
     [
         (seen(0, 50, 16), seen(0, 50, 8), "validation tiles fell from 16.0 to 8.0"),
         (seen(0, 50), seen(0, 10), "from 5.0% of the target to 1.0%"),
+        (seen(0, 170), seen(0, 20), "from 17.0% of the target to 2.0%"),
         (seen(0, 50), seen(0, 400), "from 5.0% of the target to 40.0%"),
         (seen(0, 50), seen(45, 100), "overlap by only 10%"),
         (seen(0, 50), seen(0, 50, source_iou=30), "the source fell from 60.0 to 30.0"),

@@ -69,8 +69,9 @@ def collapse_reason(before: Mapping[str, Any], after: Mapping[str, Any]) -> str 
     if not before or before["foreground"].shape != found.shape:
         return None
     first = float(before["foreground"].float().mean())
-    # Moving towards the source's share is what adaptation is for.
-    if _factor(share, first) > MOST_SHARE_FACTOR and _factor(share, usual) > _factor(first, usual):
+    # Moving towards the source's share is what adaptation is for, unless it falls far past it.
+    is_worse = _factor(share, usual) > _factor(first, usual) or share < min(first, usual / 2)
+    if _factor(share, first) > MOST_SHARE_FACTOR and is_worse:
         return f"the foreground went from {first:.1%} of the target to {share:.1%}"
     # Of the smaller of the two maps, since a good run may add much, or remove much.
     common, smaller = float((before["foreground"] & found).float().mean()), min(first, share)
