@@ -19,7 +19,7 @@ def slow_if_full_size(name):
     return pytest.param(name, marks=[] if "quick" in name or "demo" in name else pytest.mark.slow)
 
 
-@pytest.mark.parametrize("name", map(slow_if_full_size, shipped_configs()))
+@pytest.mark.parametrize("name", [slow_if_full_size(name) for name in shipped_configs()])
 def test_every_config_gives_losses_and_predictions(name, dataset, teacher_file):
     shipped = apis.load_config(name)
     assert "mmseg_mining.register" in shipped.custom_imports.imports
@@ -27,6 +27,8 @@ def test_every_config_gives_losses_and_predictions(name, dataset, teacher_file):
     options = {"log_level": "ERROR"}
     if shipped.model.backbone.get("pretrained"):
         options["model.backbone.pretrained"] = False
+    if "crop_size" in shipped.model:
+        options["model.crop_size"] = 64
     folders = {"target": dataset if "target" in shipped else None, "data": dataset}
     runner = RUNNERS.build(
         resolve_config(name, options, teacher=teacher_file if distils else None, **folders)
