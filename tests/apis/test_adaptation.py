@@ -102,16 +102,13 @@ def test_the_model_file_is_the_segmentor_alone_for_the_targets_units(trained):
 
 
 @pytest.mark.parametrize("trained", ["omroadnet_quick"], indirect=True)
-def test_resuming_restores_the_pool_and_predict_draws_centre_lines(trained, domains, tmp_path):
+def test_resuming_restores_the_pool(trained, domains, tmp_path):
     config, model = trained
     (tmp_path / "run").mkdir()
     before = read_weights(shutil.copy(model.with_name("iter_34.pth"), tmp_path / "run"))
     train(config, domains, domains / "target", "run", resume=True, amp=True)
     after, count = read_weights("run/iter_36.pth"), before["pool.added"]
     assert count > 0 and torch.equal(after["pool.masks"][:count], before["pool.masks"][:count])
-    (result,) = apis.predict(model, domains / "target_images/b.tif", "out").scenes
-    assert result.summary["length_m"] == pytest.approx(3 * 96, rel=0.1)
-    assert "Road network" in (result.folder / "report.html").read_text("utf-8")
 
 
 def test_each_side_of_the_gan_learns_from_its_own_losses_only(domains):

@@ -83,6 +83,19 @@ def test_a_scene_becomes_valid_cogs_polygons_and_hectares(predict, tmp_path):
     )
 
 
+def test_a_road_model_gets_centre_lines():
+    roads = np.zeros((96, 200), bool)
+    for row in (10, 42, 74):
+        roads[row : row + 5] = True
+    classes = {"classes": ["background", "road"], "pixel_size": 1.0}
+    model = threshold_model("roads.safetensors", bands=4, **classes)
+    scene = write_raster("a.tif", ground(roads), north_up(size=1))
+    result = apis.predict(model, scene, "out").result
+    # Each end stops half a width short of the edge.
+    assert result["length_m"] == pytest.approx(3 * (200 - 5), rel=0.01)
+    assert "Road network" in result.report.read_text("utf-8")
+
+
 def test_one_window_is_what_test_scores(model_file, dataset):
     apis.test(TINY, model_file, dataset, out="masks")
     apis.predict(model_file, dataset / "img_dir/test/c_0_0.tif", "out")
