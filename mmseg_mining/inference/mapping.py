@@ -66,6 +66,10 @@ class Mapper:
     def window_size(self) -> int:
         return self._rounded_up(self.window or self.network.card.window)
 
+    def overlap_for(self, size: int) -> int:
+        """In windows of that side, which a small scene makes less than `window_size`."""
+        return size // 4 if self.overlap is None else min(self.overlap, size - 1)
+
     def fit(self, scene: Scene) -> Fit:
         card = self.network.card
         fit = fit_scene(
@@ -109,8 +113,8 @@ class Mapper:
 
     def _blended(self, read: Read, grid: Grid, path: Path) -> Iterator[Part]:
         size = min(self.window_size, self._rounded_up(max(grid.shape)))
-        overlap = size // 4 if self.overlap is None else min(self.overlap, size - 1)
-        windowing, classes = Windowing(size, overlap, self.batch_size), self.network.card.classes
+        windowing = Windowing(size, self.overlap_for(size), self.batch_size)
+        classes = self.network.card.classes
         with progress_bar(path.name, grid.height * grid.width) as advance:
             for window, part in blend(read, self.network, grid.shape, len(classes), windowing):
                 advance(window.height * window.width)

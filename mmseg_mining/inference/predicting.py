@@ -127,7 +127,7 @@ def predict_scenes(
     }
     settings = {
         "window": mapper.window_size,
-        "overlap": mapper.window_size // 4 if options.overlap is None else options.overlap,
+        "overlap": mapper.overlap_for(mapper.window_size),
         **{key: value for key, value in given.items() if value},
     }
     origin: dict[str, Any] = {"model": network.describe(), "settings": settings}
@@ -196,7 +196,7 @@ class _Job:
     def combine(self, outcomes: Sequence[SceneResult], out: Path) -> Result | None:
         """One table and report for the batch, if any of its scenes has a place on the Earth."""
         placed = {
-            outcome.folder: Result(outcome.folder, outcome.summary)
+            outcome.folder: outcome.result
             for outcome in outcomes
             if outcome.summary.get("observed_hectares") is not None
         }
