@@ -1,10 +1,46 @@
 """Timing several things side by side."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
-import torch
+OURS = Path(__file__).resolve().parents[1]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def run_command(tree: Path, *arguments: object) -> Cost:
+    """Run `mmseg-mining` from a checkout, in a process of its own."""
+    start, command = (
+        time.perf_counter(),
+        [sys.executable, "-m", "mmseg_mining", *map(str, arguments)],
+    )
+    with subprocess.Popen(command, cwd=tree, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def compare_commands(cases: Mapping[str, Callable[[], Cost]], rounds: int) -> None:
+    """Print each case's median cost, and its ratio to the first's. They take turns."""
+    turns = [[case() for case in cases.values()] for _ in range(rounds)]
+    costs = [Cost(*map(median, zip(*own, strict=True))) for own in zip(*turns, strict=True)]
+    for name, cost in zip(cases, costs, strict=True):
+        print(
+            f"{name}: {cost.seconds:.1f} s, {costs[0].seconds / cost.seconds:.2f}x as fast; "
+            f"{cost.megabytes:.0f} MB at the peak",
+            flush=True,
+        )
 
 
 def take_turns(cases: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
@@ -12,6 +48,8 @@ def take_turns(cases: Mapping[str, Callable[[], object]], seconds: float) -> dic
 
     The first round is a warm-up, unless it takes all of the `seconds`.
     """
+    import torch  # here, since a child's peak memory starts from its parent's
+
     times: dict[str, list[float]] = {name: [] for name in cases}
     deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline:

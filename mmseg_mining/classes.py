@@ -20,6 +20,10 @@ def default_palette(classes: int) -> list[list[int]]:
     return [[0, 0, 0], *colours]
 
 
+def default_class_names(count: int) -> list[str]:
+    return ["background", "mining"] if count == 2 else [f"class_{index}" for index in range(count)]
+
+
 @dataclass(frozen=True)
 class MapClass:
     id: int

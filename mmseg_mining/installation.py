@@ -1,13 +1,18 @@
 """The checks of `doctor`, and their repairs. This must load when nothing else does."""
 
+import os
 import platform
 import shutil
+import sys
+import sysconfig
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import import_module, metadata
+from importlib import metadata
+from pathlib import Path
 
 from mmseg_mining import __version__
+from mmseg_mining.quiet import import_quietly
 
 DEFAULT_STACK = ("onedl-mmcv", "onedl-mmengine", "onedl-mmpretrain", "onedl-mmsegmentation")
 OPENMMLAB_STACK = ("mmcv", "mmcv-lite", "mmcv-full", "mmengine", "mmpretrain", "mmsegmentation")
@@ -57,18 +62,44 @@ def stack_problems(versions: Mapping[str, str]) -> Iterator[Problem]:
         yield Problem(f"Not installed: {', '.join(missing)}.", REINSTALL)
 
 
+def torch_repair(needs_cuda: bool) -> str:
+    """On Windows, pip's plain torch is for the CPU, and would replace one that has CUDA."""
+    if needs_cuda and sys.platform == "win32":
+        return (
+            "Reinstall torch and torchvision together, with the command that "
+            "pytorch.org/get-started gives for Windows and CUDA."
+        )
+    return "pip install --force-reinstall torch torchvision"
+
+
 def repair_for(error: str, stack: str = "default") -> str:
     """For the text of an error that an import raised."""
     if any(name in error for name in ("libGL", "libxcb", "libglib", "libgthread")):
         return HEADLESS_OPENCV  # the usual build needs graphics libraries that servers lack
     if stack == "OpenMMLab":
         return "pip install -r requirements/openmmlab.txt   # in the folder of mmseg_mining"
+    has_gpu = bool(shutil.which("nvidia-smi"))
     if "torchvision::" in error:
-        return "pip install --force-reinstall torch torchvision"
-    return (
-        REINSTALL
-        if "No module named" in error
-        else f"python -m venv fresh && fresh/bin/{REINSTALL}"
+        return torch_repair(has_gpu)
+    if "No module named" in error:
+        return REINSTALL
+    if sys.platform != "win32":
+        return f"python -m venv fresh && fresh/bin/{REINSTALL}"
+    first = " First give it torch with CUDA, from pytorch.org/get-started." if has_gpu else ""
+    return f"Make a new virtual environment, and run 'pip install .' in it.{first}"
+
+
+def triton_problem() -> Problem | None:
+    """Triton builds a small C module the first time that it runs on a GPU."""
+    compilers = filter(None, (os.environ.get("CC"), "gcc", "clang"))
+    lacking = [] if any(map(shutil.which, compilers)) else ["a C compiler"]
+    if not Path(sysconfig.get_paths()["include"], "Python.h").exists():
+        lacking.append("Python's headers")
+    if not lacking:
+        return None
+    return Problem(
+        f"Triton needs {' and '.join(lacking)}, so the GPU scan is the slow, portable one.",
+        "apt install gcc python{}.{}-dev   # or your system's equivalent".format(*sys.version_info),
     )
 
 
@@ -101,7 +132,7 @@ def diagnose() -> Diagnosis:
 def _first_failure(modules: tuple[str, ...]) -> str | None:
     for module in modules:
         try:
-            import_module(module)
+            import_quietly(module)
         except Exception as error:  # a broken package may raise anything
             return f"{module} cannot be imported ({type(error).__name__}: {error})."
     return None
@@ -123,14 +154,17 @@ def _try_devices(problems: list[Problem]) -> dict[str, str]:
             problems.append(Problem(f"{device} cannot be used ({error}).", MATCH_DRIVER))
             continue
         devices[str(device)] = f"{name}; selective scan: {scan}"
-        if fault or (scan.name == "portable" and scan.passed_over):
-            repair = f"pip install --upgrade {'torch torchvision' if is_gpu else 'numba'}"
-            problems.append(Problem(f"{device} has no fused scan: {scan} {fault or ''}", repair))
+        is_slow = fault or (scan.name == "portable" and scan.passed_over)
+        if is_slow and not is_gpu:
+            cause = f"{device} has no fused scan: {scan} {fault or ''}"
+            problems.append(Problem(cause, "pip install --upgrade numba"))
+        elif is_slow and sys.platform != "win32":  # where torch brings no Triton, and none is due
+            cause = f"{device} has no fused scan: {scan} {fault or ''}"
+            usual = Problem(cause, "pip install --upgrade torch torchvision")
+            problems.append(triton_problem() or usual)
+    if torch.backends.mps.is_available():
+        devices["mps"] = "Apple's GPU, used only with --device mps"
     if shutil.which("nvidia-smi") and torch.version.cuda is None:
-        problems.append(
-            Problem(
-                "NVIDIA's driver is installed, but this torch was built without CUDA.",
-                "pip install --force-reinstall torch torchvision",
-            )
-        )
+        cause = "NVIDIA's driver is installed, but this torch was built without CUDA."
+        problems.append(Problem(cause, torch_repair(needs_cuda=True)))
     return devices

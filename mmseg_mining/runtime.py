@@ -1,12 +1,15 @@
-"""Progress bars, background threads, and this process's place among torchrun's."""
+"""Progress bars, a background thread, the allocator, and this process's place among torchrun's."""
 
+import ctypes
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import platform
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -3, -4, -8
 RANK_VARIABLES = {"pytorch": "RANK", "slurm": "SLURM_PROCID", "mpi": "OMPI_COMM_WORLD_RANK"}
 
 
@@ -31,24 +34,37 @@ def track(items: Sequence[Item], description: str) -> Iterator[Item]:
 
 
 def prefetched(items: Iterator[Item]) -> Iterator[Item]:
-    """Produce each item in another thread while the one before it is in use. None is no item."""
-    with ThreadPoolExecutor(1) as worker:
-        upcoming = worker.submit(next, items, None)
-        while (item := upcoming.result()) is not None:
+    """Produce each item in another thread while the one before it is in use. None is no item.
+
+    The first is produced here, where an interrupt reaches it.
+    """
+    item, worker = next(items, None), ThreadPoolExecutor(1)
+    try:
+        while item is not None:
             upcoming = worker.submit(next, items, None)
             yield item
+            item = upcoming.result()
+    finally:
+        worker.shutdown(wait=False)
 
 
-def consume_behind(items: Iterable[Item], consume: Callable[[Item], None]) -> None:
-    """Consume each item in another thread while the next one is being produced."""
-    with ThreadPoolExecutor(1) as worker:
-        previous = None
-        for item in items:
-            if previous:
-                previous.result()
-            previous = worker.submit(consume, item)
-        if previous:
-            previous.result()
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """glibc hands each large array back to the system, and must fault the next one in."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for setting, value in ((M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 2**31 - 1)):
+        libc.mallopt(setting, value)
+    try:
+        yield
+    finally:
+        # The most that glibc's own thresholds grow to. Once set, they no longer adjust themselves.
+        usual = {M_MMAP_MAX: 65536, M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESHOLD: 64 * 2**20}
+        for setting, value in usual.items():
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)
 
 
 def process_rank(launcher: str = "pytorch") -> int:

@@ -12,6 +12,8 @@ from tests.helpers import TINY, three_sites, tiny_mplnet
 # Triton reads this when it is first imported, which torch may do at any time.
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
+# Results repeat bit for bit on the CPU only. A test for GPUs takes the `device` fixture.
+os.environ["MMSEG_MINING_DEVICE"] = "cpu"
 # For speed alone: pytest-xdist starts a worker for each core.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -32,6 +34,13 @@ def registered():
 
     init_default_scope("mmseg")
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def device():
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture(scope="session")

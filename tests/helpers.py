@@ -183,3 +183,39 @@ def tiny_mplnet(steps=2):
 
 def tiny_student(steps=2):
     return tiny_mplnet(steps) | {"model.decode_head.in_channels": [32, 32, 48, 192, 96]}
+
+
+def mmseg_folder(
+    root, side=64, count=4, images="img_dir", masks="ann_dir", splits=("train", "val")
+):
+    """Red mines on blue-green ground, so that the order of the bands matters. Row 0 is ignored."""
+    random = np.random.default_rng(0)
+    for split in splits:
+        for index in range(count):
+            mask = np.zeros((side, side), "uint8")
+            row, col = random.integers(side // 2, size=2)
+            mask[row : row + side // 2, col : col + side // 3] = 1
+            colours = np.array([[40, 110, 150], [190, 110, 60]])[mask]
+            picture = (colours + random.integers(-40, 40, colours.shape)).astype("uint8")
+            mask[0] = 255
+            write_picture(root / images / split / f"{split}{index}.png", picture)
+            write_picture(
+                root / masks / split / f"{split}{index}.png",
+                mask,
+                [[0] * 3, [255] * 3] + [[9] * 3] * 254,
+            )
+    return root
+
+
+def assert_amp_trains(train, options):
+    """`train(folder, options)` gives a model file. A run that skipped every step would not pass."""
+    from mmseg_mining.models.checkpoints import read_weights
+
+    # From its usual start, a GPU's loss scaler would skip the first steps.
+    options = options | {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.loss_scale": 16.0}
+    trained = read_weights(path := train("trained", options))
+    first = read_weights(train("first", options | {"optim_wrapper.optimizer.lr": 0.0}))
+    kernels = [key for key, weight in trained.items() if weight.ndim == 4]
+    assert all(weight.isfinite().all() for weight in trained.values())
+    assert sum(not trained[key].equal(first[key]) for key in kernels) > 0.9 * len(kernels)
+    return path

@@ -13,14 +13,14 @@ from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import ROOT
 
 
-def run(*command, **variables):
+def run(*command, merged=False, **variables):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
     env = {**os.environ, "PYTHON": sys.executable, "PORT": port, **variables}
     result = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
-    return result.stdout
+    return result.stderr + result.stdout if merged else result.stdout
 
 
 class RecordHook(Hook):

@@ -14,5 +14,6 @@ from ._sample import estimate as estimate
 from ._sample import sample as sample
 from ._train import compare as compare
 from ._train import load_config as load_config
+from ._train import pack as pack
 from ._train import test as test
 from ._train import train as train

@@ -8,16 +8,18 @@ from mmseg_mining.apis._prepare import prepare
 from mmseg_mining.apis._train import test, train
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.models.devices import choose_device
 from mmseg_mining.preparation.synthetic import synthetic_scene
 
 CONFIG = "swdf_demo"
 
 
-def demo(out: PathLike | None = None) -> Path:
+def demo(out: PathLike | None = None, *, device: str | None = None) -> Path:
     """Generate a mine scene, prepare, train, test and map.
 
     Args:
         out: A new or empty folder. By default the first of `demo`, `demo-2`, ... that is free.
+        device: Such as 'cpu' or 'cuda:1'. By default a CUDA GPU, if there is one.
 
     Returns:
         The report's path.
@@ -28,16 +30,17 @@ def demo(out: PathLike | None = None) -> Path:
     Example:
         >>> webbrowser.open(demo().resolve().as_uri())
     """
+    choose_device(device)  # before anything is written
     out = _free_folder(out)
     print("1/4 Generating a synthetic mine scene and cutting it into a dataset", flush=True)
     synthetic_scene(896, seed=1).write(out / "synthetic.tif", out / "synthetic_mines.gpkg")
     prepare(out / "synthetic.tif", out / "synthetic_mines.gpkg", out / "dataset", tile=128)
 
     print("2/4 Training a small SWDF-Net from a random start (about a minute)", flush=True)
-    model_file = train(CONFIG, out / "dataset", out / "run")
+    model_file = train(CONFIG, out / "dataset", out / "run", device=device)
 
     print("3/4 Testing on ground that it has not seen", flush=True)
-    scores = test(CONFIG, model_file, out / "dataset", out / "run")
+    scores = test(CONFIG, model_file, out / "dataset", out / "run", device=device)
     print(f"    Mining IoU on the synthetic test blocks: {scores['IoU.mining']:.1f} %")
 
     print("4/4 Mapping a second synthetic scene, and measuring it against made-up permits")
@@ -51,6 +54,7 @@ def demo(out: PathLike | None = None) -> Path:
         permits=out / "synthetic_permits.gpkg",
         labels=out / "synthetic_truth.gpkg",
         min_area=0.1,
+        device=device,
     )
     return prediction.result.report
 

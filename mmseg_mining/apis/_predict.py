@@ -38,8 +38,9 @@ def predict(
     tta: bool = False,
     window: int | None = None,
     overlap: int | None = None,
-    batch_size: int = 4,
+    batch_size: int | None = None,
     device: str | None = None,
+    precision: str = "auto",
     overwrite: bool = False,
     on_scene: Callable[[SceneResult], None] | None = None,
     aoi: Features | None = None,
@@ -71,10 +72,13 @@ def predict(
         mask_values: The values of the mask raster that hide the ground.
         dsm: Heights for the grades of the centre lines, which a model with a road class gets.
         tta: Average over the eight flips and quarter turns.
-        window: Side of the windows, in pixels. By default what the model was validated on.
-        overlap: Pixels that neighbouring windows share. By default a quarter.
-        batch_size: Windows at a time.
-        device: Such as 'cpu' or 'cuda:1'. By default a GPU, if there is one.
+        window: Side of the windows, in pixels. By default up to twice what the model was
+            validated on.
+        overlap: Pixels that neighbouring windows share.
+        batch_size: Windows at a time, for each thread. By default 1 on the CPU, and 4 on a GPU.
+        device: Such as 'cpu' or 'cuda:1'. By default a CUDA GPU, if there is one.
+        precision: 'float32', 'half', or 'auto' for half where the device is fast at it. Half is
+            used only if it matches float32 on the scene's first windows.
         overwrite: Map scenes that are done again, and replace files even if they were edited.
         on_scene: Called with each scene's result, as soon as there is one.
         aoi: As for `measure`, as are `min_area`, `disturbed`, `permits`, `permit_field`,

@@ -12,7 +12,7 @@ from mmseg_mining.io.scene import SceneOptions
 from mmseg_mining.io.scene_files import Places
 from mmseg_mining.io.vectors import Features
 from mmseg_mining.preparation.checking import Findings, check_and_draw
-from mmseg_mining.preparation.converters import convert_benchmark
+from mmseg_mining.preparation.converters import MmsegOptions, convert_dataset
 from mmseg_mining.preparation.preparing import (
     LabelOptions,
     SplitOptions,
@@ -100,25 +100,46 @@ def prepare(
     return prepare_dataset(images, Path(out), reading, labelling, tiling, splitting, overwrite)
 
 
-def convert(name: str, source: PathLike, out: PathLike, *, overwrite: bool = False) -> Manifest:
-    """Convert a benchmark, keeping its published splits.
+def convert(
+    name: str,
+    source: PathLike,
+    out: PathLike,
+    *,
+    bands: Sequence[int] | None = None,
+    value_map: ValueMapText | None = None,
+    classes: Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> Manifest:
+    """Convert a benchmark, or a dataset in mmseg's layout, keeping its splits.
 
     Args:
-        name: Which benchmark: 'fjmine', 'tvrsi', 'vaihingen', 'potsdam' or 'deepglobe'.
-        source: The download, as a zip file, or a folder of files or zip files.
+        name: 'mmseg', or a benchmark: 'fjmine', 'tvrsi', 'vaihingen', 'potsdam' or 'deepglobe'.
+        source: The download, as a zip file, or a folder of files or zip files. For 'mmseg' it
+            may also be a config, which brings its class names and its reading of the masks.
         out: The dataset folder to make.
+        bands: For 'mmseg', band numbers from 1, in the order wanted. By default all, red first.
+        value_map: For 'mmseg', the class of each mask value that is not its own, as in '255=1'.
+        classes: For 'mmseg', names for the classes, in the order of their indices.
         overwrite: Replace an existing dataset in `out`.
 
     Returns:
         The dataset's description.
 
     Raises:
-        InputError: The download is not the whole benchmark, or `out` is taken.
+        InputError: The source is not a whole dataset, or `out` is taken.
 
     Example:
         >>> convert("deepglobe", "downloads/deepglobe.zip", "data/deepglobe")
     """
-    return convert_benchmark(name, Path(source), Path(out), overwrite)
+    options, found = pick(MmsegOptions, locals()), Path(source)
+    if name == "mmseg" and found.suffix == ".py":
+        from mmseg_mining.engine.config_files import load_config  # only a config needs torch
+        from mmseg_mining.engine.stock_data import list_dataset
+
+        return convert_dataset(
+            name, list_dataset(load_config(found)), Path(out), options, overwrite
+        )
+    return convert_dataset(name, found, Path(out), options, overwrite)
 
 
 def check(dataset: PathLike, *, sheet: PathLike | None = None) -> Findings:

@@ -1,4 +1,4 @@
-"""`train`, `test` and `compare`, on MMEngine's Runner."""
+"""`train`, `test`, `pack` and `compare`, on MMEngine's Runner."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,11 +9,13 @@ from mmseg_mining.apis._options import pick
 from mmseg_mining.engine.comparison import CompareOptions, Comparison, compare_configs
 from mmseg_mining.engine.config import Scoring, resolve_config
 from mmseg_mining.engine.config_files import load_config
+from mmseg_mining.engine.packing import pack_checkpoint
 from mmseg_mining.engine.runner import run_test, run_training
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.quiet import without_advice
 
-__all__ = ["compare", "load_config", "test", "train"]
+__all__ = ["compare", "load_config", "pack", "test", "train"]
 
 
 def train(
@@ -27,6 +29,7 @@ def train(
     overwrite: bool = False,
     amp: bool = False,
     seed: int | None = None,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = "none",
 ) -> Path:
@@ -44,6 +47,7 @@ def train(
         overwrite: Replace the run in `work_dir`.
         amp: Use mixed precision: float16 on a GPU, bfloat16 on the CPU.
         seed: In place of the config's.
+        device: Such as 'cpu' or 'cuda:1'. By default a CUDA GPU, if there is one.
         cfg_options: Settings with dotted keys, which win over the config and the dataset.
         launcher: 'none', 'pytorch', 'slurm' or 'mpi'.
 
@@ -60,7 +64,7 @@ def train(
     if resume and overwrite:
         raise InputError("--resume and --overwrite", "contradict each other.", "Give one of them.")
     flags = {"resume": resume or None, "overwrite": overwrite or None, "randomness.seed": seed}
-    options = _with_flags(cfg_options, work_dir, launcher, flags)
+    options = _with_flags(cfg_options, work_dir, launcher, {**flags, "device": device})
     cfg = resolve_config(config, options, data=data, target=target, teacher=teacher, amp=amp)
     return run_training(cfg)
 
@@ -78,14 +82,15 @@ def test(
     show: bool = False,
     show_dir: PathLike | None = None,
     wait_time: float = 2,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str = "none",
 ) -> dict[str, float]:
     """Score a model on a dataset.
 
     Args:
-        config: The config that the model was trained with.
-        checkpoint: A model file or a checkpoint.
+        config: It gives the data and the metrics and, for a checkpoint, the network.
+        checkpoint: A model file, which brings its own network, or a checkpoint.
         data: A dataset folder, in place of the config's own data.
         work_dir: Where the log and the scores go. By default `work_dirs/<config name>`.
         split: The split of the dataset folder to score.
@@ -95,6 +100,7 @@ def test(
         show: Open each prediction in a window, for `wait_time` seconds.
         show_dir: A folder for pictures of the predictions.
         wait_time: See `show`.
+        device: As for `train`.
         cfg_options: Settings with dotted keys, which win over the config and the dataset.
         launcher: 'none', 'pytorch', 'slurm' or 'mpi'.
 
@@ -108,8 +114,40 @@ def test(
         >>> test("swdf_quick", model, "data/mines")["IoU.mining"]
     """
     scoring = Scoring(str(checkpoint), split, evaluator, tta, out, show, show_dir, wait_time)
-    options = _with_flags(cfg_options, work_dir, launcher, {})
+    options = _with_flags(cfg_options, work_dir, launcher, {"device": device})
     return run_test(resolve_config(config, options, data=data, scoring=scoring))
+
+
+def pack(
+    config: PathLike,
+    checkpoint: PathLike,
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Make a model file, which `predict` takes, of a checkpoint of this package's or of mmseg's.
+
+    Args:
+        config: The config that it was trained with.
+        checkpoint: A .pth file.
+        out: A name that ends in .safetensors.
+        data: The dataset that it was trained on, if that is not where the config says.
+        cfg_options: Settings with dotted keys, as they were given to training.
+        overwrite: Replace `out`.
+
+    Returns:
+        The path of the model file.
+
+    Raises:
+        InputError: The weights do not fit the config, or `out` exists.
+
+    Example:
+        >>> pack("segformer_mines.py", "iter_20000.pth", "segformer.safetensors")
+    """
+    with without_advice():
+        return pack_checkpoint(config, checkpoint, Path(out), data, cfg_options, overwrite)
 
 
 def compare(
@@ -122,6 +160,7 @@ def compare(
     target: PathLike | None = None,
     split: str = "test",
     amp: bool = False,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     on_run: Callable[[Path], None] | None = None,
@@ -138,6 +177,7 @@ def compare(
         target: The dataset to test on, and to adapt to for the configs that do.
         split: The split to score, without `folds`.
         amp: Train in mixed precision.
+        device: As for `train`.
         cfg_options: Settings to override in every config.
         overwrite: Replace tables that were edited.
         on_run: Called with the folder of each run that still has work to do.

@@ -16,6 +16,7 @@ from mmseg_mining import __version__, apis
 from mmseg_mining.cli.commands import COMMANDS
 from mmseg_mining.errors import InputError
 from mmseg_mining.installation import repair_for
+from mmseg_mining.quiet import ADVISERS
 from mmseg_mining.runtime import process_rank
 
 
@@ -46,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     command, report = options.pop("command"), options.pop("report")
     if "local_rank" in options:
         os.environ.setdefault("LOCAL_RANK", str(options.pop("local_rank")))
-    # Advice to mmseg's developers, such as that compiled operators are absent.
-    warnings.filterwarnings("ignore", module=r"mm(cv|seg|engine|pretrain)\.")
+    warnings.filterwarnings("ignore", module=ADVISERS)
+    warnings.filterwarnings("ignore", "Dataset has no geotransform")  # a result says so itself
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

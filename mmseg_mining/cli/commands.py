@@ -30,6 +30,7 @@ def add_demo(commands: Commands) -> None:
         output.print_report,
     )
     add("--out", metavar="DIR", help="where to work (default: demo)")
+    _add_device(add)
 
 
 def add_train(commands: Commands) -> None:
@@ -55,6 +56,18 @@ def add_test(commands: Commands) -> None:
     add("--wait-time", type=float, metavar="S", help="for so long each (default: 2)")
 
 
+def add_pack(commands: Commands) -> None:
+    add = add_command(
+        commands, "pack", "Make a model file of a config and a checkpoint.", output.print_model_file
+    )
+    add("config", metavar="CONFIG", help="the config that it was trained with, ours or mmseg's")
+    add("checkpoint", metavar="CHECKPOINT", help="a .pth file")
+    add("--out", required=True, metavar="MODEL", help="a name that ends in .safetensors")
+    add("--data", metavar="DATASET", help="the training data, if not where the config says")
+    add("--cfg-options", nargs="+", action=ConfigOptions, metavar="KEY=VALUE", help="overrides")
+    add("--overwrite", action="store_true", help="replace the file")
+
+
 def add_export(commands: Commands) -> None:
     add = add_command(
         commands, "export", "Write a model as ONNX, and check it.", output.print_export
@@ -65,11 +78,16 @@ def add_export(commands: Commands) -> None:
     add("--overwrite", action="store_true", help="replace the file")
 
 
+def _add_device(add: Add) -> None:
+    add("--device", metavar="D", help="such as cpu or cuda:1 (default: a CUDA GPU, if any)")
+
+
 def _add_run_options(add: Callable[..., Any]) -> None:
     add("config", metavar="CONFIG", help="a file, or a shipped config's name such as swdf_quick")
     add("--data", metavar="DATASET", help="a dataset folder, in place of the config's data")
     add("--work-dir", metavar="DIR", help="for logs and weights (default: work_dirs/CONFIG)")
     add("--cfg-options", nargs="+", action=ConfigOptions, metavar="KEY=VALUE", help="overrides")
+    _add_device(add)
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="the job launcher")
     add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
@@ -115,15 +133,21 @@ def add_prepare(commands: Commands) -> None:
 
 def add_convert(commands: Commands) -> None:
     add = add_command(
-        commands, "convert", "Turn a public benchmark into a dataset.", output.print_dataset
+        commands,
+        "convert",
+        "Turn a public benchmark, or a dataset in mmseg's layout, into a dataset.",
+        output.print_dataset,
     )
     add(
         "name",
-        choices=["fjmine", "tvrsi", "vaihingen", "potsdam", "deepglobe"],
-        help="the benchmark",
+        choices=["mmseg", "fjmine", "tvrsi", "vaihingen", "potsdam", "deepglobe"],
+        help="the layout or the benchmark",
     )
-    add("source", metavar="SOURCE", help="the download: a folder or a zip file")
+    add("source", metavar="SOURCE", help="a folder or a zip file; for mmseg, also a config")
     add("--out", required=True, metavar="DATASET", help="the folder to make")
+    add("--bands", type=integers, metavar="3,2,1", help="for mmseg: bands to use, red first")
+    add("--value-map", metavar="0=ignore,1=0", help="for mmseg: the class of each mask value")
+    add("--classes", type=names, metavar="A,B", help="for mmseg: names for the classes, in order")
     add("--overwrite", action="store_true", help="replace the dataset in --out")
 
 
@@ -149,9 +173,12 @@ def add_predict(commands: Commands) -> None:
     add("--mask-values", type=integers, metavar="3,8,9", help="the values that hide the ground")
     add("--dsm", metavar="RASTER", help="heights, for the grades of a road model's lines")
     add("--tta", action="store_true", help="average over flips and turns (8 times the work)")
-    add("--overlap", type=whole_number, metavar="PIXELS", help="default: a quarter of the window")
-    add("--batch-size", type=positive_integer, metavar="N", help="windows at a time (default: 4)")
-    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--overlap", type=whole_number, metavar="PIXELS", help="that neighbouring windows share")
+    add(
+        "--batch-size", type=positive_integer, metavar="N", help="windows at a time, in each thread"
+    )
+    add("--precision", choices=["auto", "float32", "half"], help="default: half where it is faster")
+    _add_device(add)
     add("--overwrite", action="store_true", help="redo finished scenes, and replace edited files")
     _add_measure_options(add)
 
@@ -273,6 +300,7 @@ def add_compare(commands: Commands) -> None:
     add("--target", metavar="DATASET", help="to test on, and to adapt to")
     add("--split", choices=["val", "test"], help="the split to score (default: test)")
     add("--amp", action="store_true", help="mixed precision")
+    _add_device(add)
     add("--cfg-options", nargs="+", action=ConfigOptions, metavar="KEY=VALUE", help="for all")
     add("--overwrite", action="store_true", help="replace tables that were edited")
 
@@ -307,6 +335,7 @@ COMMANDS = (
     add_check,
     add_train,
     add_test,
+    add_pack,
     add_predict,
     add_measure,
     add_change,

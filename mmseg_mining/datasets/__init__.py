@@ -1,5 +1,9 @@
 """Dataset classes, their sampler, and the transforms of their pipelines."""
 
+from mmseg_mining.quiet import import_quietly
+
+import_quietly("mmseg.datasets")
+
 from mmseg_mining.datasets.adaptation import AdaptationDataset
 from mmseg_mining.datasets.folder import (
     DeepGlobeRoadDataset,
@@ -8,9 +12,9 @@ from mmseg_mining.datasets.folder import (
     ISPRSTilesDataset,
     TVRSIDataset,
 )
+from mmseg_mining.datasets.loading import LoadRaster
 from mmseg_mining.datasets.sampler import ForegroundSampler
 from mmseg_mining.datasets.transforms import (
-    LoadRaster,
     RandomDihedral,
     RandomNoise,
     RandomRadiometry,

@@ -54,7 +54,9 @@ class AdaptationDataset(FolderDataset):
 
     def target_image(self, index: int) -> np.ndarray:
         """(H, W, bands), in its own units."""
-        return self._load_target({"img_path": str(self.target_paths[index])})["img"]
+        return self._load_target({"img_path": str(self.target_paths[index]), "seg_fields": []})[
+            "img"
+        ]
 
     def prepare_data(self, idx: int) -> dict:
         data = super().prepare_data(idx)

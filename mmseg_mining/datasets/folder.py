@@ -7,7 +7,7 @@ from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.io.dataset_folder import CLASSES_BY_DATASET, MANIFEST, Manifest, Tile
+from mmseg_mining.io.dataset_folder import BENCHMARKS, MANIFEST, Manifest, Tile
 
 
 @DATASETS.register_module()
@@ -44,7 +44,7 @@ class FolderDataset(BaseSegDataset):
             raise InputError(
                 self.root,
                 f"has no tiles in its {self.split} split.",
-                "Prepare it again, with a share for that split in --split.",
+                "Score another with 'test --split val', or prepare it again with a share for it.",
             )
         files = [self._files_of(tile) for tile in tiles]
         if missing := [path for own in files for path in own.values() if not path.is_file()]:
@@ -74,25 +74,25 @@ class FolderDataset(BaseSegDataset):
 class FJMineDataset(FolderDataset):
     """CUG-FJMine: 7,153 RGB tiles of mines in Fujian, 256 pixels of 2 m."""
 
-    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["FJMineDataset"]}
+    METAINFO: ClassVar[dict] = {"classes": BENCHMARKS["FJMineDataset"].classes}
 
 
 @DATASETS.register_module()
 class TVRSIDataset(FolderDataset):
     """TV-RSI: 77,850 RGB tiles of traditional villages, 256 pixels."""
 
-    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["TVRSIDataset"]}
+    METAINFO: ClassVar[dict] = {"classes": BENCHMARKS["TVRSIDataset"].classes}
 
 
 @DATASETS.register_module()
 class ISPRSTilesDataset(FolderDataset):
     """ISPRS Vaihingen or Potsdam, with whole tiles to score. mmseg's own classes cut them up."""
 
-    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["ISPRSTilesDataset"]}
+    METAINFO: ClassVar[dict] = {"classes": BENCHMARKS["ISPRSTilesDataset"].classes}
 
 
 @DATASETS.register_module()
 class DeepGlobeRoadDataset(FolderDataset):
     """DeepGlobe's road challenge: 6,226 RGB tiles, 1024 pixels of 0.5 m."""
 
-    METAINFO: ClassVar[dict] = {"classes": CLASSES_BY_DATASET["DeepGlobeRoadDataset"]}
+    METAINFO: ClassVar[dict] = {"classes": BENCHMARKS["DeepGlobeRoadDataset"].classes}

@@ -12,8 +12,8 @@ import torch
 from filelock import FileLock
 from mmengine.config import Config
 
-from mmseg_mining.engine.config import ResolvedConfig, Scoring, as_list, resolve_config
-from mmseg_mining.engine.config_files import load_config
+from mmseg_mining.engine.config import ResolvedConfig, Scoring, resolve_config
+from mmseg_mining.engine.config_files import as_list, load_config
 from mmseg_mining.engine.runner import run_test, run_training
 from mmseg_mining.engine.work_dir import best_checkpoints, checkpoints, input_files
 from mmseg_mining.errors import InputError
@@ -31,7 +31,14 @@ from mmseg_mining.report.comparison import FILES, as_markdown, write_tables
 COSTED_SIDE = 256
 # A config that does not adapt still gets its source in the target's units and pixel size.
 SOURCE_ONLY = {"target_pipelines": {"target_pipeline": [{"type": "LoadRaster"}]}}
-NO_BEARING_ON_WEIGHTS = ("log_level", "log_processor", "default_hooks", "visualizer", "check_data")
+NO_BEARING_ON_WEIGHTS = (
+    "log_level",
+    "log_processor",
+    "default_hooks",
+    "visualizer",
+    "check_data",
+    "device",
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class CompareOptions:
     target: PathLike | None
     split: str
     amp: bool
+    device: str | None
     cfg_options: Mapping[str, Any] | None
 
 
@@ -225,6 +233,8 @@ def compare_configs(
     """The work of `apis.compare`."""
     seeds, folds, target, split = settings.seeds, settings.folds, settings.target, settings.split
     options = {"log_level": "ERROR", **(settings.cfg_options or {})}
+    if settings.device:
+        options["device"] = settings.device
     if folds and (target or split != "test"):
         raise InputError("--folds", "cannot go with --target or --split.", "Leave one out.")
     tested = Manifest.read(Path(target or data))

@@ -1,23 +1,36 @@
 """The config that will run: its bases, then the dataset, then the user's options."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
-from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 
-from mmseg_mining.engine.config_files import SHIPPED, load_config, merge_options
+from mmseg_mining.engine.config_files import SHIPPED, as_list, load_config, merge_options
+from mmseg_mining.engine.model_settings import (
+    losses_of,
+    needs_whole_crops,
+    set_bands,
+    set_classes,
+    set_widths,
+)
+from mmseg_mining.engine.packages import check_packages
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.io.dataset_folder import CLASSES_BY_DATASET, SPLITS, Manifest
+from mmseg_mining.io.dataset_folder import BENCHMARKS, MANIFEST, SPLITS, Manifest
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.io.stored import Imagery
-from mmseg_mining.models.loading import checked_config, declared, inference_config, part_class
+from mmseg_mining.models.loading import (
+    checked_config,
+    declared,
+    dicts_in,
+    inference_config,
+    loader_for,
+)
 
-FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *CLASSES_BY_DATASET)
+FOLDER_DATASETS = ("FolderDataset", "AdaptationDataset", *BENCHMARKS)
 PREPROCESSOR = "RasterPreprocessor"
 VALIDATION = ("val_dataloader", "val_cfg", "val_evaluator")
 TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", *VALIDATION)
@@ -81,15 +94,22 @@ def resolve_config(
     if scoring:
         cfg.merge_from_dict(dict.fromkeys(TRAINING))
         options = {key: x for key, x in options.items() if key.split(".")[0] not in TRAINING}
+        if scoring.checkpoint.endswith(".safetensors"):
+            _use_model_file(cfg, Path(scoring.checkpoint))
 
     # The options go in twice: they choose what is fitted, such as the backbone or the number of
     # steps, and then win over whatever the fitting wrote.
     merge_options(cfg, options)
+    check_packages(name_of(cfg), cfg.model)
     if manifest := manifest_of(cfg):
         _fit_to_dataset(cfg, manifest, scoring)
+    set_widths(cfg.model)
     if cfg.get("train_cfg"):
         _stretch_schedule(cfg, planned)
+    stand_in = cfg.model.get("backbone", {}).get("type") == "TimmPyramid"
     merge_options(cfg, options, replace=False)
+    if stand_in:
+        cfg.model.backbone.type = "TimmPyramid"
 
     if scoring:
         _set_up_scoring(cfg, scoring)
@@ -99,6 +119,9 @@ def resolve_config(
         cfg.work_dir = str(Path("work_dirs", Path(name_of(cfg)).stem))
     cfg.setdefault("default_scope", "mmseg")
     cfg.setdefault("runner_type", "MiningRunner")
+    # The copy in the work folder is for mmseg's own tools too.
+    imports = as_list(cfg.setdefault("custom_imports", {}).get("imports"))
+    cfg.custom_imports["imports"] = list(dict.fromkeys([*imports, "mmseg_mining.register"]))
     return ResolvedConfig(cfg._cfg_dict, cfg.text, cfg.filename)
 
 
@@ -115,8 +138,12 @@ def folder_of(loader: ConfigDict | None) -> Path | None:
 
 def manifest_of(cfg: Config) -> Manifest | None:
     """The description of the folder that a config trains on or, failing that, tests on."""
-    root = folder_of(cfg.get("train_dataloader")) or folder_of(cfg.get("test_dataloader"))
-    return Manifest.read(root) if root else None
+    for loader in (cfg.get("train_dataloader"), cfg.get("test_dataloader")):
+        if root := folder_of(loader):
+            if loader.dataset.type in BENCHMARKS and not (root / MANIFEST).exists():
+                raise BENCHMARKS[loader.dataset.type].missing_from(root)
+            return Manifest.read(root)
+    return None
 
 
 def target_of(cfg: Config) -> Manifest | None:
@@ -132,23 +159,6 @@ def target_of(cfg: Config) -> Manifest | None:
     return Manifest.read(Path(cfg.target))
 
 
-def dicts_in(config: Any) -> Iterator[ConfigDict]:
-    """Every dict in a part of a config, at any depth."""
-    if isinstance(config, dict):
-        yield config
-        config = list(config.values())
-    if isinstance(config, list | tuple):
-        for item in config:
-            yield from dicts_in(item)
-
-
-def as_list(setting: Any) -> list:
-    """For the settings that mmengine takes as one item, several or none."""
-    if isinstance(setting, list | tuple):
-        return list(setting)
-    return [setting] if setting else []
-
-
 def _use_dataset(cfg: Config, root: Path) -> None:
     """Point the loaders at a dataset folder.
 
@@ -158,13 +168,14 @@ def _use_dataset(cfg: Config, root: Path) -> None:
     classes = Manifest.read(root).classes
     base = load_config(SHIPPED / "_base_/datasets/folder.py")
     if not folder_of(cfg.get("train_dataloader")):
-        for head, loss in _losses(cfg.model):
+        for head, loss in losses_of(cfg.model):
             if len(as_list(loss.get("class_weight"))) == head.num_classes != len(classes):
                 del loss["class_weight"]  # they are for the other dataset's classes
     for split in SPLITS:
         loader = cfg.get(f"{split}_dataloader")
         kind = loader and loader.dataset.get("type")
-        if split != "train" and kind != "FolderDataset" and CLASSES_BY_DATASET.get(kind) != classes:
+        is_alike = kind in BENCHMARKS and BENCHMARKS[kind].classes == classes
+        if split != "train" and kind != "FolderDataset" and not is_alike:
             # Another dataset's scoring protocol does not apply.
             cfg[f"{split}_evaluator"] = base[f"{split}_evaluator"]
         if kind not in FOLDER_DATASETS:
@@ -172,18 +183,20 @@ def _use_dataset(cfg: Config, root: Path) -> None:
             if split != "train":
                 cfg[f"{split}_cfg"] = cfg.get(f"{split}_cfg") or {}
             if split == "test":
-                cfg.tta_pipeline = base.tta_pipeline
+                cfg.test_pipeline, cfg.tta_pipeline = base.test_pipeline, base.tta_pipeline
         cfg[f"{split}_dataloader"].dataset.update(type="FolderDataset", data_root=str(root))
 
 
 def _in_place_of(stock: ConfigDict | None, ours: ConfigDict) -> ConfigDict:
-    """Our loader, with the batch and crop sizes of the training loader that it replaces."""
+    """Our loader, with the batch size, crop and edge labels of the one that it replaces."""
     if stock and ours.dataset.split == "train":
         ours.batch_size = stock.get("batch_size", ours.batch_size)
         crops = [part for part in dicts_in(stock) if part.get("type") == "RandomCrop"]
         for transform in ours.dataset.pipeline:
             if crops and transform["type"] == "RandomCrop":
                 transform["crop_size"] = crops[0]["crop_size"]
+        edges = [part for part in dicts_in(stock) if part.get("type") == "GenerateEdge"]
+        ours.dataset.pipeline[-1:-1] = edges[:1]
     return ours
 
 
@@ -193,8 +206,6 @@ def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) ->
         _use_target(cfg, manifest, target)
     if scoring and (tested := Path(scoring.checkpoint)).suffix == ".safetensors":
         ModelCard.read(tested).check_fits(tested, manifest)
-        if "teacher" in cfg and declared(cfg.model, "starts_from_teacher"):
-            _take_network(cfg, tested, manifest)  # it may be a teacher's network
     elif not scoring and cfg.get("teacher") and declared(cfg.model, "starts_from_teacher"):
         _take_network(cfg, Path(cfg.teacher), manifest)
         cfg.load_from = cfg.teacher
@@ -206,19 +217,26 @@ def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) ->
             "has no `model.backbone` to give the dataset's bands to.",
             "Use a segmentor that has one, such as EncoderDecoder.",
         )
-    _set_classes(model, len(manifest.classes))
+    set_classes(model, len(manifest.classes))
     imagery = (target or manifest).imagery
-    if len(imagery.bands) != model.backbone.get("in_channels", 3):
-        model.backbone.in_channels = len(imagery.bands)
+    set_bands(model, len(imagery.bands))
     if declared(model, "needs_teacher") and not scoring:
         _use_teacher(cfg, manifest)
     aux = _use_second_modality(cfg, model, manifest)
 
     if (model.get("data_preprocessor") or {}).get("type") != PREPROCESSOR:
         # Stock models may call `view`, which needs the usual memory format.
+        crop = (model.get("data_preprocessor") or {}).get("size")
         model.data_preprocessor = {"type": PREPROCESSOR, "channels_last": False}
+        if crop and needs_whole_crops(model):
+            model.data_preprocessor.size_divisor = min(crop)
     model.data_preprocessor.setdefault("mean", imagery.mean + (aux.mean if aux else []))
     model.data_preprocessor.setdefault("std", imagery.std + (aux.std if aux else []))
+
+    # So that mmseg's inference API reads a scene as `prepare` did.
+    for step in dicts_in([cfg.get("test_pipeline"), cfg.get("test_dataloader")]):
+        if step.get("_scope_") == "mmseg_mining":
+            step.update(loader_for(imagery))
 
     is_whole = (model.get("test_cfg") or {}).get("mode", "whole") == "whole"
     if is_whole and any(max(tile.window[2:]) > manifest.tile_size for tile in manifest.tiles):
@@ -230,28 +248,6 @@ def _fit_to_dataset(cfg: Config, manifest: Manifest, scoring: Scoring | None) ->
         shared = {key: drawing[key] for key in ("draw", "show", "wait_time") if key in drawing}
         hooks = cfg.get("default_hooks", {})
         cfg.default_hooks = {**hooks, "visualization": {"type": "OverlayHook", **shared}}
-
-
-def _heads(model: ConfigDict) -> Iterator[ConfigDict]:
-    """Every head that counts classes. K-Net, for one, has heads inside its head."""
-    for key in ("decode_head", "auxiliary_head"):
-        for head in as_list(model.get(key)):
-            yield from [part for part in dicts_in(head) if "num_classes" in part] or [head]
-
-
-def _losses(model: ConfigDict) -> Iterator[tuple[ConfigDict, ConfigDict]]:
-    for head in _heads(model):
-        if "num_classes" in head:
-            yield from ((head, loss) for loss in as_list(head.get("loss_decode")))
-
-
-def _set_classes(model: ConfigDict, count: int) -> None:
-    for head in _heads(model):
-        head.num_classes = count
-        # In other parts, `out_channels` is the width of their features.
-        is_logits = issubclass(part_class(head) or BaseDecodeHead, BaseDecodeHead)
-        if is_logits and (head.get("out_channels") != 1 or count > 2):
-            head.pop("out_channels", None)
 
 
 def _use_target(cfg: Config, source: Manifest, target: Manifest) -> None:
@@ -280,6 +276,21 @@ def _take_network(cfg: Config, path: Path, manifest: Manifest) -> None:
     for key in ("mean", "std"):
         network["data_preprocessor"].pop(key, None)
     cfg.model = {**cfg.model, "neck": None, "auxiliary_head": None, **network, "warm_up": 0}
+
+
+def _use_model_file(cfg: Config, path: Path) -> None:
+    """Score the network that the file holds, whatever the config has since become."""
+    card, protocol = ModelCard.read(path), cfg.model.get("test_cfg") or {}
+    cfg.model = checked_config(card, path)
+    if protocol.get("mode") == "slide":
+        cfg.model.test_cfg = protocol
+    if cfg.get("test_dataloader") and not folder_of(cfg.test_dataloader):
+        # The network reorders and resizes for itself, so it must get the pictures as they are.
+        for dataset in [part for part in dicts_in(cfg.test_dataloader) if "pipeline" in part]:
+            labels = [x for x in dicts_in(dataset.pipeline) if "Annotations" in x.get("type", "")]
+            dataset.pipeline = [loader_for(card.imagery), *labels, {"type": "PackSegInputs"}]
+        cfg.tta_pipeline = load_config(SHIPPED / "_base_/datasets/folder.py").tta_pipeline
+        cfg.tta_pipeline[0] = loader_for(card.imagery)
 
 
 def _use_teacher(cfg: Config, manifest: Manifest) -> None:
@@ -358,7 +369,7 @@ def _complete_training(cfg: Config, amp: bool) -> None:
     if not _can_validate(cfg):
         cfg.merge_from_dict(dict.fromkeys(VALIDATION))
 
-    for head, loss in _losses(cfg.model):
+    for head, loss in losses_of(cfg.model):
         loss.setdefault("type", "CrossEntropyLoss")  # as for a head that names no loss
         weights = loss.get("class_weight")
         wanted = head.get("out_channels") or head.num_classes

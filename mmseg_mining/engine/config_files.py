@@ -10,8 +10,11 @@ from unittest.mock import patch
 import mmseg
 from mmengine.config import Config
 
+from mmseg_mining.engine.packages import missing_module, missing_package
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
+from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.models.loading import mmseg_config
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -27,7 +30,8 @@ def load_config(config: PathLike, options: Mapping[str, Any] | None = None) -> C
     """Read a config.
 
     Args:
-        config: A file, or the name of a shipped config.
+        config: A file, or the name of a shipped config. A model file gives the config with
+            which mmseg's `init_model` builds its network.
         options: Settings with dotted keys, which win over it.
 
     Returns:
@@ -48,18 +52,34 @@ def load_config(config: PathLike, options: Mapping[str, Any] | None = None) -> C
             "is neither a config file nor the name of a shipped config.",
             f"Check the path, or choose from: {', '.join(similar)}.",
         )
+    if path.suffix == ".safetensors":
+        cfg = Config(mmseg_config(ModelCard.read(path), path))
+    else:
+        cfg = _read(path)
+    merge_options(cfg, options or {})
+    return cfg
+
+
+def _read(path: Path) -> Config:
     try:
         # mmengine has no hook for `package::` bases, so its resolver is replaced for this call.
         with patch.object(Config, "_get_cfg_path", _resolve_base):
-            cfg = Config.fromfile(path)
+            return Config.fromfile(path)
     except Exception as error:  # a config is a program, and may fail in any way
+        if package := missing_module(error):
+            raise missing_package(path, package) from error
         raise InputError(
             path,
             f"cannot be loaded ({type(error).__name__}: {error}).",
             "Correct the config or its bases.",
         ) from error
-    merge_options(cfg, options or {})
-    return cfg
+
+
+def as_list(setting: Any) -> list:
+    """For the settings that mmengine takes as one item, several or none."""
+    if isinstance(setting, list | tuple):
+        return list(setting)
+    return [setting] if setting else []
 
 
 def merge_options(cfg: Config, options: Mapping[str, Any], replace: bool = True) -> None:

@@ -58,7 +58,7 @@ def load_for_fine_tuning(model: nn.Module, weights: Mapping[str, Tensor], source
             "Give load_from a model of the same architecture.",
         )
     fitting = {key: weights[key] for key in model.state_dict().keys() - gaps - skipped}
-    model.load_state_dict(fitting, strict=False)
+    model.load_state_dict({**model.state_dict(), **fitting})
     parameters = dict(model.named_parameters())
     fresh = [
         k

@@ -1,14 +1,18 @@
 """MMEngine's Runner, made to fit itself to a dataset folder and to work without a GPU."""
 
 import copy
+import io
+import os
+import platform
+from contextlib import redirect_stdout
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch.distributed
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.dist import barrier, is_distributed, master_only
+from mmengine.logging import MMLogger
 from mmengine.model import (
     BaseTTAModel,
     MMDistributedDataParallel,
@@ -25,6 +29,8 @@ from mmseg_mining.engine.compatibility import (
     without_missing_options,
 )
 from mmseg_mining.engine.config import ResolvedConfig, folder_of, name_of, resolve_config
+from mmseg_mining.engine.console import shorten_console
+from mmseg_mining.engine.packages import missing_module, missing_package
 from mmseg_mining.engine.pretrained import (
     complete_pretrained,
     load_for_fine_tuning,
@@ -49,11 +55,14 @@ from mmseg_mining.models.checkpoints import (
     read_weights,
     weights_in,
 )
+from mmseg_mining.models.devices import choose_device, move_to
 from mmseg_mining.models.layers import CrossScan
 from mmseg_mining.models.layers.norm import allow_batch_of_one
 from mmseg_mining.models.loading import inference_weights
 from mmseg_mining.ops.scan_backends import backend_for
 from mmseg_mining.preparation.checking import check_dataset
+from mmseg_mining.quiet import without_advice
+from mmseg_mining.runtime import keeping_freed_memory
 
 ALWAYS_ON_HOOKS = (
     "FiniteLossHook",
@@ -69,7 +78,7 @@ _RUN_NUMBERS = count(1)
 class MiningRunner(Runner):
     """The runner of every shipped config. mmseg's own train script finds it by `runner_type`.
 
-    It reads three further config keys: `overwrite`, to replace the run in the work folder;
+    It reads four further config keys: `device`; `overwrite`, to replace the run in the work folder;
     `trust_checkpoints`, to open checkpoints that pickle code; and `check_data`, which False
     turns off.
 
@@ -80,6 +89,7 @@ class MiningRunner(Runner):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.record: dict[str, Any] = {}
         self._overwrites = False
+        self.device = choose_device((kwargs.get("cfg") or {}).get("device"))
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -105,8 +115,12 @@ class MiningRunner(Runner):
         return runner
 
     def train(self) -> nn.Module:
-        with claim_work_dir(self.cfg):
+        with claim_work_dir(self.cfg), keeping_freed_memory():
             return super().train()
+
+    def test(self) -> dict:
+        with keeping_freed_memory():
+            return super().test()
 
     @property
     def network(self) -> nn.Module:
@@ -117,22 +131,50 @@ class MiningRunner(Runner):
         return model
 
     def setup_env(self, env_cfg: dict) -> None:
-        # mmengine's launchers select a GPU, whatever the back end.
-        if self.distributed and get_device() == "cpu" and not is_distributed():
-            if self.launcher != "pytorch":
-                raise InputError(
-                    f"--launcher {self.launcher}",
-                    "needs a GPU, and none was found.",
-                    "For several CPU processes, use tools/dist_train.sh or torchrun.",
-                )
-            torch.distributed.init_process_group("gloo")
+        is_cuda = self.device.type == "cuda"
+        if is_cuda:
+            torch.cuda.set_device(self.device)
+        if self.distributed and not is_distributed():
+            self._check_launcher()
+            # mmengine's launchers select a GPU whatever the back end, and Windows has no NCCL.
+            if not (is_cuda and torch.distributed.is_nccl_available()):
+                torch.distributed.init_process_group("gloo")
+        if platform.system() == "Darwin":  # its system libraries do not survive a fork
+            env_cfg = {
+                **env_cfg,
+                "mp_cfg": {**env_cfg.get("mp_cfg", {}), "mp_start_method": "spawn"},
+            }
         super().setup_env(env_cfg)
+        if is_cuda:  # Slurm's launcher has only now said which GPU is this process's
+            self.device = torch.device("cuda", torch.cuda.current_device())
+
+    def _check_launcher(self) -> None:
+        if self.device.type != "cuda" and self.launcher != "pytorch":
+            raise InputError(
+                f"--launcher {self.launcher}",
+                "needs a GPU, and none was found.",
+                "For several CPU processes, use tools/dist_train.sh or torchrun.",
+            )
+        processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if self.device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
+            raise InputError(
+                f"{processes} processes",
+                f"cannot share {gpus} GPU(s).",
+                "Start one for each GPU, or give --device cpu.",
+            )
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        shorten_console(logger)
+        return logger
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
         try:
             with guarded_loading(self._trusts_checkpoints):
                 built = super().build_model(model)
         except Exception as error:  # any registered part may fail, in any way
+            if package := missing_module(error):
+                raise missing_package(name_of(self.cfg), package) from error
             raise InputError(
                 name_of(self.cfg),
                 f"its model cannot be built ({type(error).__name__}: {error}).",
@@ -155,31 +197,42 @@ class MiningRunner(Runner):
             ) from error
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        if self.distributed and get_device() == "cpu":
-            # SyncBN and `device_ids` are for GPUs only.
+        model = move_to(model, self.device)
+        if not self.distributed:
+            model = revert_sync_batchnorm(model)
+        elif self.device.type == "cuda":
+            model = super().wrap_model(model_wrapper_cfg, model)
+        else:  # SyncBN and `device_ids` are for CUDA only
             model = MMDistributedDataParallel(
                 module=revert_sync_batchnorm(model),
                 broadcast_buffers=False,
                 find_unused_parameters=self.cfg.get("find_unused_parameters", False),
             )
-        else:
-            model = super().wrap_model(model_wrapper_cfg, model)
+        self.logger.info(f"Device: {self.device}")
         allow_batch_of_one(model)
+        is_training = bool(self.cfg.get("train_cfg"))
         scans = [module for module in model.modules() if isinstance(module, CrossScan)]
-        for choice in {str(backend_for(scan.D.device, scan.states)) for scan in scans}:
+        for choice in {str(backend_for(scan.D.device, scan.states, is_training)) for scan in scans}:
             self.logger.info(f"Selective scan: {choice}")
         return model
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         if not isinstance(optim_wrapper, dict):
             return super().build_optim_wrapper(optim_wrapper)
-        if optim_wrapper.get("type") == "AmpOptimWrapper" and get_device() == "cpu":
+        is_amp = optim_wrapper.get("type") == "AmpOptimWrapper"
+        if is_amp and self.device.type == "mps":
+            raise InputError("--amp", "does not work on Apple's GPU.", "Leave it out.")
+        if is_amp and self.device.type == "cpu":
             optim_wrapper = {
                 key: value
                 for key, value in {**optim_wrapper, "type": "CpuAmpOptimWrapper"}.items()
                 if key not in ("loss_scale", "dtype")
             }
-        return super().build_optim_wrapper(without_missing_options(optim_wrapper))
+        with redirect_stdout(io.StringIO()) as printed:  # mmseg's constructors list every parameter
+            built = super().build_optim_wrapper(without_missing_options(optim_wrapper))
+        if printed.getvalue():
+            self.logger.info(f"paramwise_options:\n{printed.getvalue()}")
+        return built
 
     def register_hooks(self, default_hooks: Any = None, custom_hooks: Any = None) -> None:
         always = [{"type": f"mmseg.{name}"} for name in ALWAYS_ON_HOOKS]
@@ -254,12 +307,14 @@ def run_training(cfg: ResolvedConfig) -> Path:
     if not cfg.get("train_cfg"):
         remedy = "Add one to its _base_, as the shipped configs do."
         raise InputError(name_of(cfg), "has no training schedule.", remedy)
-    RUNNERS.build(cfg).train()
+    with without_advice():
+        RUNNERS.build(cfg).train()
     return Path(cfg.work_dir) / MODEL_FILE
 
 
 def run_test(cfg: ResolvedConfig) -> dict[str, float]:
-    return RUNNERS.build(cfg).test()
+    with without_advice():
+        return RUNNERS.build(cfg).test()
 
 
 def _check_data(cfg: Config) -> None:

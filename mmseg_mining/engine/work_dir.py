@@ -6,11 +6,13 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from mmseg_mining.engine.config import as_list, dicts_in, folder_of
+from mmseg_mining.engine.config import folder_of
+from mmseg_mining.engine.config_files import as_list
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import check_not_input, claim
 from mmseg_mining.io.dataset_folder import MANIFEST, Manifest, eroded_mask_path
 from mmseg_mining.io.model_file import MODEL_FILE
+from mmseg_mining.models.loading import dicts_in
 from mmseg_mining.runtime import process_rank
 
 BEST_CHECKPOINT = re.compile(r"best_(?P<metric>.+)_(iter|epoch)_\d+\.pth")

@@ -1,5 +1,6 @@
 """Where a raster's pixels lie, and how to cut them into windows."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,6 +116,21 @@ def grown(window: Window, margin: int, grid: Grid) -> Window:
     col, row, width, height = window.flatten()
     larger = Window(col - margin, row - margin, width + 2 * margin, height + 2 * margin)
     return larger.intersection(grid.whole)
+
+
+def rescaled(window: Window, source: Grid, target: Grid) -> Window:
+    """The smallest window of `target` that holds one of `source`, which has the same ground."""
+    spans = zip(window.toranges(), source.shape, target.shape, strict=True)
+    return Window.from_slices(*((a * new // old, -(-b * new // old)) for (a, b), old, new in spans))
+
+
+def window_around(shape: shapely.Geometry, grid: Grid) -> Window | None:
+    """The whole pixels under the bounds of a shape in pixel coordinates, within the grid."""
+    if shape.is_empty:
+        return None
+    left, top, right, bottom = np.clip(shape.bounds, 0, [grid.width, grid.height] * 2)
+    rows, cols = (math.floor(top), math.ceil(bottom)), (math.floor(left), math.ceil(right))
+    return Window.from_slices(rows, cols) if rows[0] < rows[1] and cols[0] < cols[1] else None
 
 
 def within(window: Window, outer: Window) -> tuple[slice, slice]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -60,19 +60,27 @@ def is_done(folder: Path, digest: str) -> bool:
     )
 
 
-def share_out(count: int, work: Callable[[int], SceneResult]) -> list[SceneResult]:
-    """Do every job, or under torchrun this process's share, and return everyone's results."""
-    rank, processes = process_rank(), process_count()
-    if processes == 1:
-        return [work(index) for index in range(count)]
-    # One process may wait for days while another finishes a large scene.
-    dist.init_process_group("gloo", timeout=timedelta(days=30))
-    try:
-        shares: list[Any] = [None] * processes
-        dist.all_gather_object(shares, [work(index) for index in range(rank, count, processes)])
-    finally:
-        dist.destroy_process_group()
-    return [shares[index % processes][index // processes] for index in range(count)]
+class Team:
+    """The processes that torchrun started, or this one alone. Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        self.rank, self.count = process_rank(), process_count()
+
+    def __enter__(self) -> "Team":
+        if self.count > 1:  # one process may wait for days while another finishes a large scene
+            dist.init_process_group("gloo", timeout=timedelta(days=30))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.count > 1:
+            dist.destroy_process_group()
+
+    def gather(self, own: Any) -> list:
+        """Wait for all, and return what each gave, by rank."""
+        everyones = [own] * self.count
+        if self.count > 1:
+            dist.all_gather_object(everyones, own)
+        return everyones
 
 
 def _owner(folder: Path) -> str | None:

@@ -16,10 +16,9 @@ from mmseg_mining.analysis.scoring import reference_reader
 from mmseg_mining.classes import IGNORE, find_class, numbered_classes
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, check_output_file
-from mmseg_mining.inference.fitting import fit_scene
-from mmseg_mining.inference.network import Probabilities
 from mmseg_mining.inference.tiling import fill_gaps
 from mmseg_mining.io.class_raster import RasterValues
+from mmseg_mining.io.fitting import fit_scene
 from mmseg_mining.io.legend import ValueMapText
 from mmseg_mining.io.result import is_class_map, open_class_map, source_files
 from mmseg_mining.io.scene import Scene, SceneOptions
@@ -27,6 +26,7 @@ from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import check_window_size
 from mmseg_mining.models.layers import PMFF, WMFE
 from mmseg_mining.models.loading import Model, file_of_model, load_model
+from mmseg_mining.models.probabilities import Probabilities
 from mmseg_mining.ops import dwt
 from mmseg_mining.report.figures import draw_explanation, outcomes
 from mmseg_mining.report.pictures import to_picture

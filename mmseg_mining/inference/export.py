@@ -13,18 +13,12 @@ from torch import nn
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, check_output_file, claim, staged_file
-from mmseg_mining.inference.network import (
-    INPUT,
-    OUTPUT,
-    Network,
-    OnnxModel,
-    Probabilities,
-    import_extra,
-    is_onnx,
-)
+from mmseg_mining.inference.backends import INPUT, OUTPUT, OnnxBackend, import_extra, is_onnx
+from mmseg_mining.inference.network import Network
 from mmseg_mining.io.model_file import MODEL_FILE, ModelCard
 from mmseg_mining.limits import check_window_size
 from mmseg_mining.models.loading import Model, file_of_model, load_model
+from mmseg_mining.models.probabilities import Probabilities
 from mmseg_mining.ops.exporting import exporting
 
 TOLERANCE = 1e-3
@@ -68,7 +62,7 @@ def export_model(model: Model, out: PathLike | None, window: int | None, overwri
                 f"cannot be exported ({cause}).",
                 "'predict' runs the model file as it is.",
             ) from error
-        exported, original = OnnxModel(stage), Network(model, "cpu")
+        exported, original = OnnxBackend(stage), Network(model, "cpu")
         difference = np.max([np.abs(exported(x) - original(x)).max() for x in map(windows, (1, 3))])
         if not difference <= TOLERANCE:
             raise InputError(

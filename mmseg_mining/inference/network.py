@@ -1,107 +1,55 @@
-"""A network, in PyTorch or ONNX Runtime, as a function from raw windows to probabilities."""
+"""A model as a function from raw windows to probabilities, on all the cores or a GPU."""
 
 import hashlib
-import os
-from collections.abc import Callable
-from importlib import import_module
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from mmseg.models import EncoderDecoder
-from torch import Tensor, nn
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.inference.backends import Backend, OnnxBackend, TorchBackend, is_onnx
+from mmseg_mining.inference.tiling import fill_gaps
 from mmseg_mining.io.result_folder import file_hash
 from mmseg_mining.models.loading import Model, file_of_model, load_model
 
-INPUT, OUTPUT = "image", "probabilities"
-
-
-def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx"
-
-
-class OnnxModel:
-    """An exported network, to be called on (N, bands, window, window)."""
-
-    def __init__(self, path: Path, device: str | None = None) -> None:
-        runtime = import_extra("onnxruntime")
-        if device not in (None, "cpu"):
-            raise InputError(path, "runs on the CPU only.", "On a GPU, use the model file.")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()  # which heeds torchrun's share
-        options.log_severity_level = 3
-        try:
-            self._session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise InputError(
-                path, f"cannot be read as ONNX ({error}).", "Make it with 'mmseg-mining export'."
-            ) from error
-        self.card = ModelCard.parse(path, self._session.get_modelmeta().custom_metadata_map)
-
-    def __call__(self, windows: np.ndarray) -> np.ndarray:
-        return self._session.run([OUTPUT], {INPUT: windows})[0]
-
-
-def import_extra(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            module, "is not installed.", "Install it with: pip install onnxruntime onnxscript"
-        ) from error
-
-
-class Probabilities(nn.Module):
-    """Maps (N, bands, H, W) in the training data's units to (N, classes, H, W)."""
-
-    def __init__(self, model: EncoderDecoder) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, image: Tensor) -> Tensor:
-        # Softmax over a few channels is several times quicker with the pixels innermost.
-        return self.logits(image).contiguous().softmax(1)
-
-    def logits(self, image: Tensor) -> Tensor:
-        inputs = self.model.data_preprocessor.as_inputs(image)
-        logits = self.model.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
-        if logits.shape[1] > 1:
-            return logits
-        # Against this, the single logit wins exactly where it passes the head's threshold.
-        return torch.cat(
-            [torch.full_like(logits, self.model.decode_head.threshold).logit(), logits], 1
-        )
+# Each holds a window's activations, so further cores go to wider operators.
+MOST_WORKERS = 8
+GPU_BATCH = 4
+# Half precision may change the class of this share of the pixels, and a probability by this much.
+MOST_CHANGED, MOST_MOVED = 0.005, 0.1
 
 
 class Network:
     """`Probabilities` for NumPy arrays, from a model file or its ONNX export.
 
     Args:
-        model: The file, or a loaded model.
+        model: The file, or a loaded model, which is left as it is.
         device: By default this process's GPU if there is one, and else the CPU.
         tta: Average over the eight flips and quarter turns.
 
     Attributes:
         path: The file, if it came from one.
-        size_divisor: The side of a window must be a multiple of this.
-        has_fixed_window: Whether it must be exactly the card's.
+        size_divisor: The network pads a window's sides to a multiple of this.
     """
 
     def __init__(self, model: Model, device: str | None = None, tta: bool = False) -> None:
         self.path, self._tta = file_of_model(model), tta
-        self.has_fixed_window = bool(self.path and is_onnx(self.path))
-        self._run: Callable[[np.ndarray], np.ndarray]
-        if self.path and self.has_fixed_window:
-            self._run = exported = OnnxModel(self.path, device)
+        self._pool: ThreadPoolExecutor | None = None
+        self._workers = 1
+        self.backend: Backend
+        if self.path and is_onnx(self.path):
+            self.backend = exported = OnnxBackend(self.path, device)
             self.card, self.size_divisor = exported.card, exported.card.window
-        else:
-            self._network, self.card = load_model(model)
-            self._run = _on_device(Probabilities(self._network.eval()), device)
-            self.size_divisor = self._network.data_preprocessor.size_divisor
+            return
+        network, self.card = load_model(model)
+        self._in_memory = None if self.path else network
+        self.backend = TorchBackend(network, device, is_own=bool(self.path))
+        self.size_divisor = network.data_preprocessor.size_divisor
 
     def __str__(self) -> str:
         return str(self.path or "The model")
@@ -111,40 +59,88 @@ class Network:
         if self.path:
             return {"file": self.path.name, "sha256": file_hash(self.path), **self.card.training}
         digest = hashlib.sha256()
-        for weight in self._network.state_dict().values():
+        for weight in self._in_memory.state_dict().values():  # type: ignore[union-attr]
             digest.update(weight.cpu().numpy().tobytes())
         return {"file": "A model in memory", "sha256": digest.hexdigest(), **self.card.training}
 
-    def __call__(self, windows: np.ndarray) -> np.ndarray:
-        probabilities = self._averaged(windows) if self._tta else self._run(windows)
-        if not np.isfinite(probabilities.sum()):  # NaN would pass for nodata
-            raise InputError(
-                self,
-                "gives results that are not finite.",
-                "Check the scene's units, or retrain.",
-            )
-        return probabilities
+    def __call__(self, windows: np.ndarray, in_half: bool = False) -> np.ndarray:
+        probabilities = (
+            self._averaged(windows, in_half) if self._tta else self.backend(windows, in_half)
+        )
+        if np.isfinite(probabilities.sum()):
+            return probabilities
+        if in_half:  # float16 overflows where float32 does not
+            return self(windows)
+        # NaN would pass for nodata.
+        raise InputError(
+            self, "gives results that are not finite.", "Check the scene's units, or retrain."
+        )
 
-    def _averaged(self, windows: np.ndarray) -> np.ndarray:
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Start the threads that `predict_all` needs.
+
+        On the CPU each takes whole windows, so none waits for another at the end of an operator,
+        and a busy core costs only its share. A GPU gets two, which take turns to copy.
+        """
+        cores = torch.get_num_threads()  # which heeds torchrun's share
+        is_narrow = self.backend.side is not None  # ONNX Runtime keeps to the calling thread
+        self._workers = (
+            min(cores, cores if is_narrow else MOST_WORKERS) if self.backend.is_on_cpu else 2
+        )
+        each = max(cores // self._workers, 1)
+        self._pool = ThreadPoolExecutor(self._workers, initializer=_use_threads, initargs=(each,))
+        try:
+            yield
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
+
+    def predict_all(
+        self,
+        windows: Iterable[np.ndarray | None],
+        batch_size: int | None = None,
+        in_half: bool = False,
+    ) -> Iterator[np.ndarray | None]:
+        """Each window's probabilities, with NaN where it has no data. None stays None."""
+        assert self._pool, "call this inside `at_work`"
+        upcoming, size = iter(windows), batch_size or (1 if self.backend.is_on_cpu else GPU_BATCH)
+        running: deque[Future] = deque()
+        while batch := list(islice(upcoming, size)):
+            running.append(self._pool.submit(self._predict_batch, batch, in_half))
+            # Enough to keep the workers busy while the caller reads a row, or writes one.
+            if len(running) > 4 * self._workers:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+
+    def agrees_in_half(self, windows: Sequence[np.ndarray]) -> bool:
+        exact, rounded = (self.predict_all(windows, in_half=x) for x in (False, True))
+        for ours, theirs in zip(exact, rounded, strict=True):
+            seen = ~np.isnan(ours[0])  # type: ignore[index]
+            ours, theirs = ours[:, seen], theirs[:, seen]  # type: ignore[index]
+            changed = (ours.argmax(0) != theirs.argmax(0)).mean()
+            if changed > MOST_CHANGED or np.abs(ours - theirs).max() > MOST_MOVED:
+                return False
+        return True
+
+    def _predict_batch(self, batch: list[np.ndarray | None], in_half: bool) -> list:
+        results, places = list(batch), [i for i, window in enumerate(batch) if window is not None]
+        if windows := [window for window in batch if window is not None]:
+            found = self(np.stack([fill_gaps(window) for window in windows]), in_half)
+            for place, window, result in zip(places, windows, found, strict=True):
+                np.copyto(result, np.nan, where=np.isnan(window[0]))
+                results[place] = result
+        return results
+
+    def _averaged(self, windows: np.ndarray, in_half: bool) -> np.ndarray:
         def view(flip: int, turns: int) -> np.ndarray:
-            seen = np.ascontiguousarray(np.rot90(windows[..., ::flip], turns, (2, 3)))
-            return np.rot90(self._run(seen), -turns, (2, 3))[..., ::flip]
+            seen = np.rot90(windows[..., ::flip], turns, (2, 3)).copy()
+            return np.rot90(self.backend(seen, in_half), -turns, (2, 3))[..., ::flip]
 
         return np.mean([view(flip, turns) for flip in (1, -1) for turns in range(4)], axis=0)
 
 
-def _on_device(model: nn.Module, device: str | None) -> Callable[[np.ndarray], np.ndarray]:
-    if device is None and torch.cuda.is_available():
-        device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
-    try:
-        model.to(device or "cpu")
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"--device {device}", f"cannot be used ({error}).", "Try --device cpu."
-        ) from error
-
-    @torch.inference_mode()
-    def run(windows: np.ndarray) -> np.ndarray:
-        return model(torch.from_numpy(windows).to(device or "cpu")).cpu().numpy()
-
-    return run
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call would put the process's count back
+    torch.set_num_threads(count)

@@ -1,11 +1,12 @@
 """From scenes to maps, hectares and reports."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import shapely
@@ -22,12 +23,13 @@ from mmseg_mining.files import PathLike, claim, digest_of, fingerprint
 from mmseg_mining.geo.plane import Plane
 from mmseg_mining.inference.batch import (
     SceneResult,
+    Team,
     is_done,
     result_folders,
-    share_out,
 )
-from mmseg_mining.inference.mapping import Mapper
+from mmseg_mining.inference.mapping import Mapper, SceneMap
 from mmseg_mining.inference.network import Network
+from mmseg_mining.inference.parts import discard_parts
 from mmseg_mining.io.class_raster import ClassRaster
 from mmseg_mining.io.clouds import CloudMask
 from mmseg_mining.io.rasters import bounded_cache
@@ -37,6 +39,7 @@ from mmseg_mining.io.result_folder import (
     PROBABILITY,
     ROADS,
     SCENES,
+    check_replaceable,
     new_result,
     read_summary,
     remove_result,
@@ -44,9 +47,10 @@ from mmseg_mining.io.result_folder import (
 from mmseg_mining.io.scene import Scene, SceneOptions
 from mmseg_mining.io.scene_files import Places, SceneFiles, find_scenes
 from mmseg_mining.report.pages import write_csv, write_report
-from mmseg_mining.runtime import process_rank
+from mmseg_mining.runtime import keeping_freed_memory, prefetched, process_rank
 
-Outcome = TypeVar("Outcome")
+# Under torchrun, all the processes work on a scene of more pixels than this.
+SHARED_PIXELS = 4096**2
 SCENE_FIGURES = ("observed_hectares", "disturbed_hectares", "outside_permits_hectares", "length_m")
 
 
@@ -61,7 +65,8 @@ class PredictOptions:
     tta: bool
     window: int | None
     overlap: int | None
-    batch_size: int
+    batch_size: int | None
+    precision: str
 
 
 @dataclass(frozen=True)
@@ -111,49 +116,70 @@ def predict_scenes(
     if dsm and not road_class(classes):
         raise InputError(network, "has no class named road, so --dsm has no use.", "Leave it out.")
     clouds = CloudMask(mask, options.mask_values) if mask else None
-    mapper = Mapper(network, reading, aux, options.window, options.overlap, options.batch_size)
+    mapper = Mapper(
+        network,
+        reading,
+        aux,
+        measuring.aoi_layer,
+        options.window,
+        options.overlap,
+        options.batch_size,
+        options.precision,
+    )
+    tasks = [_Task(source, raises=len(sources) == 1) for source in sources]
+    for task in tasks:
+        with task.attempt(), reading.open(task.source) as scene:
+            task.scene = replace(scene, clouds=[*scene.clouds, clouds]) if clouds else scene
+    tasks = _overlapping(tasks, measuring, clouds)
+    for task, folder in zip(tasks, result_folders([x.source for x in tasks], out), strict=True):
+        task.folder, task.raises = folder, len(tasks) == 1
+    job = _Job.of(mapper, options, measuring, layers, overwrite)
 
-    def open_scene(source: SceneFiles) -> Scene:
-        with reading.open(source) as scene:
-            return replace(scene, clouds=[*scene.clouds, clouds]) if clouds else scene
-
-    opened = {source: _attempt(source, open_scene, len(sources) > 1) for source in sources}
-    sources = _overlapping(opened, measuring, clouds)
-    given = {
-        "mask": mask and Path(mask).name,
-        "mask_values": options.mask_values,
-        "tta": options.tta,
-        "skip_range_check": reading.skip_range_check,
-    }
-    settings = {
-        "window": mapper.window_size,
-        "overlap": mapper.overlap_for(mapper.window_size),
-        **{key: value for key, value in given.items() if value},
-    }
-    origin: dict[str, Any] = {"model": network.describe(), "settings": settings}
-    decisive = [__version__, origin["model"]["sha256"], settings, reading.bands, reading.nodata]
-    digest = fingerprint(layers, [*decisive, measuring.settings])
-    inputs = [*layers, *filter(None, [network.path])]
-    job = _Job(mapper, measuring, RoadOptions(dsm), origin, digest, inputs, overwrite)
-    folders = result_folders(sources, out)
-
-    def work(index: int) -> SceneResult:
-        source, folder = sources[index], folders[index]
-        outcome: Scene | SceneResult | str = opened[source]
-        if isinstance(scene := outcome, Scene):
-            outcome = _attempt(source, lambda _: job.run(scene, folder), len(sources) > 1)
-        if not isinstance(outcome, SceneResult):
-            outcome = SceneResult(source.path, folder, "failed", {}, str(outcome))
-        if on_scene:
-            on_scene(outcome)
-        return outcome
-
-    with bounded_cache(), claim(out) if process_rank() == 0 else nullcontext():
-        results = share_out(len(sources), work)
+    with (
+        bounded_cache(),
+        keeping_freed_memory(),
+        network.at_work(),
+        claim(out) if process_rank() == 0 else nullcontext(),
+        Team() as team,
+    ):
+        results = job.run_all(tasks, team, on_scene)
         # A batch's figures must not outlive it, even if it has shrunk to one scene.
         is_batch = len(results) > 1 or read_summary(out).get("kind") == "batch"
-        combined = job.combine(results, out) if is_batch and process_rank() == 0 else None
+        combined = job.combine(results, out) if is_batch and team.rank == 0 else None
     return Prediction(out, results, combined)
+
+
+@dataclass
+class _Task:
+    """One scene on its way through a batch.
+
+    Attributes:
+        raises: Whether an error is raised. If not it becomes the outcome, and the others go on.
+        outcome: Set once the scene is mapped, skipped or has failed.
+    """
+
+    source: SceneFiles
+    raises: bool
+    folder: Path = Path()
+    scene: Scene | None = None
+    digest: str = ""
+    the_map: SceneMap | None = None
+    error: str = ""
+    outcome: SceneResult | None = None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.folder.name:
+                discard_parts(self.folder)
+            if self.raises:
+                raise
+            is_known = isinstance(error, InputError)
+            self.error = (
+                str(error) if is_known else f"{self.source}: {type(error).__name__}: {error}"
+            )
 
 
 @dataclass(frozen=True)
@@ -168,30 +194,110 @@ class _Job:
     inputs: Sequence[Path]
     overwrite: bool
 
-    def run(self, scene: Scene, folder: Path) -> SceneResult:
-        aux = self.mapper.aux_of(scene)
-        digest = digest_of(
-            [self.digest, scene.fingerprint, scene.conversion, aux and aux.fingerprint]
+    @classmethod
+    def of(
+        cls,
+        mapper: Mapper,
+        options: PredictOptions,
+        measuring: MeasureOptions,
+        layers: Sequence[Path],
+        overwrite: bool,
+    ) -> "_Job":
+        reading, network = mapper.reading, mapper.network
+        given = {
+            "mask": options.mask and Path(options.mask).name,
+            "mask_values": options.mask_values,
+            "tta": options.tta,
+            "skip_range_check": reading.skip_range_check,
+        }
+        settings: dict[str, Any] = {
+            "window": mapper.windowing.size,
+            "overlap": mapper.windowing.overlap,
+        }
+        settings |= {key: value for key, value in given.items() if value}
+        origin: dict[str, Any] = {"model": network.describe(), "settings": settings}
+        decisive = [__version__, origin["model"]["sha256"], settings, reading.bands, reading.nodata]
+        digest = fingerprint(layers, [*decisive, options.precision, measuring.settings])
+        inputs = [*layers, *filter(None, [network.path])]
+        return cls(mapper, measuring, RoadOptions(options.dsm), origin, digest, inputs, overwrite)
+
+    def run_all(
+        self, tasks: Sequence[_Task], team: Team, on_scene: Callable[[SceneResult], None] | None
+    ) -> list[SceneResult]:
+        """Each scene is one process's to publish. The network starts on the next meanwhile."""
+        team.gather(None)  # the first has claimed the folder
+        for task in tasks if team.count > 1 else ():
+            if task.scene and math.prod(task.scene.grid.shape) > SHARED_PIXELS:
+                # Whatever goes wrong here does so again for the scene's own process, which says so.
+                self._compute(replace(task, raises=False), team.rank, team.count)
+                task.scene.__exit__()
+        team.gather(None)
+
+        own = []
+        for task in prefetched(map(self._compute, tasks[team.rank :: team.count])):
+            with task.attempt():
+                self._publish(task)
+            failure = SceneResult(task.source.path, task.folder, "failed", {}, task.error)
+            own.append(task.outcome or failure)
+            if on_scene:
+                on_scene(own[-1])
+        shares = team.gather(own)
+        return [shares[index % team.count][index // team.count] for index in range(len(tasks))]
+
+    def _compute(self, task: _Task, rank: int = 0, processes: int = 1) -> _Task:
+        if not (scene := task.scene):
+            return task
+        with task.attempt():
+            aux = self.mapper.aux_of(scene)
+            stamps = [self.digest, scene.fingerprint, scene.conversion, aux and aux.fingerprint]
+            task.digest = digest_of(stamps)
+            if is_done(task.folder, task.digest) and not self.overwrite:
+                task.outcome = SceneResult(
+                    scene.path, task.folder, "skipped", Result.open(task.folder)
+                )
+                return task
+            self.measuring.check_applicable(scene, scene.native_grid)
+            check_replaceable(task.folder, *self._files_of(scene))
+            the_map = self.mapper.plan(scene, task.folder, task.digest)
+            the_map.compute(rank, processes)
+            task.the_map = the_map
+        return task
+
+    def _files_of(self, scene: Scene) -> tuple[list[str], bool, list[Path]]:
+        """What a scene's result holds, whether it may replace edited files, and its inputs."""
+        aux, names = (
+            self.mapper.aux_of(scene),
+            [CLASSES, PROBABILITY, *measured_files(self.measuring)],
         )
-        if is_done(folder, digest) and not self.overwrite:
-            return SceneResult(scene.path, folder, "skipped", Result.open(folder))
-        self.measuring.check_applicable(scene, scene.native_grid)
-        road = road_class(self.mapper.network.card.classes)
-        names = [CLASSES, PROBABILITY, *measured_files(self.measuring), *([ROADS] if road else [])]
+        roads = [ROADS] if road_class(self.mapper.network.card.classes) else []
         inputs = [*self.inputs, *scene.header.parts, *(aux.header.parts if aux else ())]
-        with scene, new_result(folder, names, self.overwrite, inputs) as (stage, summary):
-            fit = self.mapper.fit(scene)
-            self.mapper.map_scene(fit.scene, aux, stage)
-            with open_raster_map(ClassRaster(stage / CLASSES), self.measuring) as the_map:
-                measurement = measure_map(the_map, self.measuring, stage)
+        return [*names, *roads], self.overwrite, inputs
+
+    def _publish(self, task: _Task) -> None:
+        the_map, task.the_map = task.the_map, None  # its preview must not pile up in a batch
+        if not the_map:
+            if task.scene:
+                task.scene.__exit__()
+            return
+        scene, road = the_map.scene, road_class(self.mapper.network.card.classes)
+        with scene, new_result(task.folder, *self._files_of(scene)) as (stage, summary):
+            the_map.write(stage)
+            with open_raster_map(ClassRaster(stage / CLASSES), self.measuring) as classes:
+                measurement = measure_map(classes, self.measuring, stage)
             if road:
                 with ClassRaster(stage / CLASSES).clip(self.measuring.aoi_layer) as raster:
                     measurement = trace_roads(raster, road, self.roads, stage, measurement)
-            origin = {"scenes": [fit.scene.describe()], **self.origin}
-            summary.update(kind="map", subject=scene.path.name, fingerprint=digest, origin=origin)
-            summary.update(measurement.figures, notes=[*measurement.figures["notes"], *fit.notes])
-            write_report(summary, measurement.canvas, stage, fit.scene)
-        return SceneResult(scene.path, folder, "mapped", Result(folder, summary))
+            settings = {**self.origin["settings"], "precision": the_map.precision}
+            origin = {"scenes": [scene.describe()], **self.origin, "settings": settings}
+            summary.update(
+                kind="map", subject=scene.path.name, fingerprint=task.digest, origin=origin
+            )
+            summary.update(
+                measurement.figures, notes=[*measurement.figures["notes"], *the_map.notes]
+            )
+            write_report(summary, measurement.canvas, stage, scene)
+        discard_parts(task.folder)
+        task.outcome = SceneResult(scene.path, task.folder, "mapped", Result(task.folder, summary))
 
     def combine(self, outcomes: Sequence[SceneResult], out: Path) -> Result | None:
         """One table and report for the batch, if any of its scenes has a place on the Earth."""
@@ -249,30 +355,13 @@ class _Job:
         }
 
 
-def _attempt(
-    source: SceneFiles, step: Callable[[SceneFiles], Outcome], goes_on: bool
-) -> Outcome | str:
-    """Whatever is wrong with one scene of a batch, the others still run: its error is returned."""
-    try:
-        return step(source)
-    except Exception as error:
-        if not goes_on:
-            raise
-        is_known = isinstance(error, InputError)
-        return str(error) if is_known else f"{source}: {type(error).__name__}: {error}"
-
-
 def _overlapping(
-    opened: dict[SceneFiles, Scene | str], measuring: MeasureOptions, clouds: CloudMask | None
-) -> list[SceneFiles]:
+    tasks: list[_Task], measuring: MeasureOptions, clouds: CloudMask | None
+) -> list[_Task]:
     """Check that the layers are about these scenes, and leave out those beyond the AOI."""
-    grids = {
-        source: scene.native_grid
-        for source, scene in opened.items()
-        if isinstance(scene, Scene) and scene.native_grid.crs
-    }
+    grids = {x.source: x.scene.native_grid for x in tasks if x.scene and x.scene.native_grid.crs}
     if not grids:
-        return list(opened)
+        return tasks
     plane = Plane.of_grids(list(grids.values()))
     outlines = np.array([plane.outline(grid) for grid in grids.values()])
     ground = shapely.union_all(outlines)
@@ -281,4 +370,4 @@ def _overlapping(
         clouds.check_overlap(ground, plane)
     inside = inside_aoi(outlines, measuring.aoi_layer, plane)
     areas = dict(zip(grids, shapely.area(inside), strict=True))
-    return [source for source in opened if areas.get(source) != 0]
+    return [task for task in tasks if areas.get(task.source) != 0]

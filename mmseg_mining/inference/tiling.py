@@ -1,86 +1,128 @@
 """Running a model over overlapping windows and blending the results, in bounded memory.
 
-The scene is worked in vertical strips, each from top to bottom, so memory depends on neither its
-height nor its width. All strips share one lattice of windows, so they leave no seam.
+All of a scene's windows lie on one lattice. So any area of it comes out the same, whichever other
+areas are asked for, and by whichever process.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
-from rasterio.windows import Window
+from rasterio.windows import Window, union
 from scipy import ndimage
 
-from mmseg_mining.runtime import prefetched
+from mmseg_mining.geo.grid import within
 
 Read = Callable[[Window], np.ndarray]
-Predict = Callable[[np.ndarray], np.ndarray]
-STRIP = 4096
+# From (bands, h, w) windows to their (classes, h, w) results, in order. None stays None.
+PredictAll = Callable[[Iterable[np.ndarray | None]], Iterator[np.ndarray | None]]
+Corner = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Windowing:
-    """Square windows of `size` pixels that share `overlap` with each neighbour."""
+    """Windows of `size` pixels a side, or the scene's if that is less, that share `overlap`.
+
+    Attributes:
+        step: If given, the side shrinks by steps of this while as few windows cover the scene.
+    """
 
     size: int
     overlap: int
-    batch: int
-
-    def lattice(self, length: int) -> dict[int, np.ndarray]:
-        """Each window's start along one axis, and its weights, which sum to one on every pixel."""
-        last = max(length - self.size, 0)
-        starts = [*range(0, last, self.size - self.overlap), last]
-        centres = np.arange(self.size) + 0.5
-        taper = np.minimum(np.minimum(centres, self.size - centres), max(self.overlap, 0.5))
-        total = np.zeros(last + self.size)
-        for start in starts:
-            total[start : start + self.size] += taper
-        return {s: (taper / total[s : s + self.size]).astype(np.float32) for s in starts}
+    step: int | None = None
 
 
-@dataclass(frozen=True)
-class _Row:
-    """A row of windows: where it has data, if anywhere, and the windows that hold some."""
+class _Axis:
+    """Each window's start along one axis, and its weights, which sum to one on every pixel."""
 
-    valid: np.ndarray | None
-    windows: dict[int, np.ndarray]
+    def __init__(self, length: int, windowing: Windowing) -> None:
+        size, overlap = min(windowing.size, length), windowing.overlap
+        self.starts = [*range(0, length - size, windowing.size - overlap), length - size]
+        if (count := len(self.starts)) > 1 and windowing.step:
+            needed = (length + (count - 1) * overlap) / count
+            size = min(math.ceil(needed / windowing.step) * windowing.step, size)
+            self.starts = np.linspace(0, length - size, count).round().astype(int).tolist()
+        centres = np.arange(size) + 0.5
+        self._taper = np.minimum(np.minimum(centres, size - centres), max(overlap, 0.5))
+        self.size, self._total = size, np.zeros(length)
+        for start in self.starts:
+            self._total[start : start + size] += self._taper
+
+    def weights(self, start: int) -> np.ndarray:
+        return (self._taper / self._total[start : start + self.size]).astype(np.float32)
+
+    def touching(self, start: int, stop: int) -> list[int]:
+        first, last = (bisect_left(self.starts, edge) for edge in (start - self.size + 1, stop))
+        return self.starts[first:last]
 
 
-def blend(
-    read: Read, predict: Predict, shape: tuple[int, int], classes: int, windowing: Windowing
-) -> Iterator[tuple[Window, np.ndarray]]:
-    """Yield parts that cover the scene once, as (classes, H, W) with NaN where it has no data.
+class Lattice:
+    """The windows over a scene of some height and width."""
 
-    Args:
-        read: Gives (bands, H, W), with NaN for nodata. It is called from another thread.
-        predict: Maps (N, bands, size, size) to (N, classes, size, size).
-        shape: The scene's height and width.
-        classes: How many layers `predict` gives.
-        windowing: The windows.
-    """
-    (height, width), size = shape, windowing.size
-    row_weights, col_weights = windowing.lattice(height), windowing.lattice(width)
-    for left in range(0, width, STRIP):
-        right = min(left + STRIP, width)
-        cols = [col for col in col_weights if left - size < col < right]
-        first, span = cols[0], cols[-1] + size - cols[0]
-        areas = (
-            Window(first, top, min(span, width - first), min(size, height)) for top in row_weights
-        )
-        rows = _predicted(prefetched(_cut(read, areas, cols, size)), predict, windowing.batch)
-        sums = np.zeros((classes, size, span), np.float32)
-        bottoms = [*list(row_weights)[1:], height]
-        for top, bottom, row in zip(row_weights, bottoms, rows, strict=True):
-            for col, result in row.windows.items():
-                weights = np.outer(row_weights[top], col_weights[col])
-                sums[:, :, col - first : col - first + size] += weights * result
-            done = np.s_[: bottom - top, left - first : right - first]
-            valid = False if row.valid is None else row.valid[done]
-            part = np.where(valid, sums[(slice(None), *done)], np.float32(np.nan))
-            yield Window(left, top, right - left, bottom - top), part
-            sums = np.roll(sums, top - bottom, axis=1)
-            sums[:, top - bottom :] = 0
+    def __init__(self, shape: tuple[int, int], windowing: Windowing) -> None:
+        self._down, self._across = (_Axis(length, windowing) for length in shape)
+
+    def corners(self, area: Window) -> list[Corner]:
+        """The top row and left column of each window that touches an area, row by row."""
+        rows, cols = area.toranges()
+        return [(y, x) for y in self._down.touching(*rows) for x in self._across.touching(*cols)]
+
+    def window(self, corner: Corner) -> Window:
+        return Window(corner[1], corner[0], self._across.size, self._down.size)
+
+    def cut(self, read: Read, corners: Sequence[Corner]) -> Iterator[np.ndarray | None]:
+        """Each window's pixels, or None if it has no data. Neighbours in a row are read as one."""
+        for _, row in groupby(corners, lambda corner: corner[0]):
+            windows = list(map(self.window, row))
+            image = read(span := union(*windows))
+            for window in windows:
+                pixels = image[(slice(None), *within(window, span))]
+                yield None if np.isnan(pixels[0]).all() else pixels
+
+    def blend(
+        self, read: Read, predict: PredictAll, classes: int, areas: Sequence[Window]
+    ) -> Iterator[np.ndarray]:
+        """Yield each area as (classes, H, W). A window that the area before needed is not redone.
+
+        Args:
+            read: Gives (bands, H, W), with NaN for nodata.
+            predict: Its results have NaN where their windows do. It may draw windows ahead.
+            classes: How many layers `predict` gives.
+            areas: Best in vertical strips, each from top to bottom.
+        """
+
+        def windows() -> Iterator[np.ndarray | None]:
+            earlier: set[Corner] = set()
+            for corners in map(self.corners, areas):
+                yield from self.cut(read, [x for x in corners if x not in earlier])
+                earlier = set(corners)
+
+        results = predict(windows())
+        held: dict[Corner, np.ndarray | None] = {}
+        for area in areas:
+            corners = self.corners(area)
+            held = {corner: held[corner] for corner in corners if corner in held}
+            sums = np.zeros((classes, area.height, area.width), np.float32)
+            for corner in corners:
+                if corner not in held:
+                    held[corner] = next(results)
+                self._add(sums, area, corner, held[corner])
+            yield sums
+
+    def _add(
+        self, sums: np.ndarray, area: Window, corner: Corner, result: np.ndarray | None
+    ) -> None:
+        window = self.window(corner)
+        shared = window.intersection(area)
+        (rows, cols), place = within(shared, window), (slice(None), *within(shared, area))
+        if result is None:
+            sums[place] = np.nan
+        else:
+            down, across = self._down.weights(corner[0]), self._across.weights(corner[1])
+            sums[place] += np.outer(down[rows], across[cols]) * result[:, rows, cols]
 
 
 def fill_gaps(window: np.ndarray) -> np.ndarray:
@@ -89,43 +131,7 @@ def fill_gaps(window: np.ndarray) -> np.ndarray:
     if not missing.any():
         return window
     nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-    mirrored = (2 * nearest - np.indices(missing.shape)).clip(0, len(missing) - 1)
+    last = np.subtract(missing.shape, 1)[:, None, None]
+    mirrored = (2 * nearest - np.indices(missing.shape)).clip(0, last)
     rows, cols = np.where(missing[tuple(mirrored)], nearest, mirrored)
     return window[:, rows, cols]
-
-
-def _cut(read: Read, areas: Iterable[Window], cols: list[int], size: int) -> Iterator[_Row]:
-    for area in areas:
-        image, windows = read(area), {}
-        valid = ~np.isnan(image[0])
-        for col in cols:
-            own = np.s_[col - area.col_off : col - area.col_off + size]
-            if valid[:, own].any():
-                window = image[:, :, own]
-                padding = [(0, 0), *((0, size - side) for side in window.shape[1:])]
-                windows[col] = fill_gaps(np.pad(window, padding, constant_values=np.nan))
-        yield _Row(valid if windows else None, windows)
-
-
-def _predicted(rows: Iterable[_Row], predict: Predict, batch_size: int) -> Iterator[_Row]:
-    """The same rows, with results in place of their windows. A batch may span rows."""
-    waiting: deque[_Row] = deque()
-    batch: list[tuple[_Row, int]] = []
-
-    def run_batch() -> None:
-        results = predict(np.stack([row.windows[col] for row, col in batch]))
-        for (row, col), result in zip(batch, results, strict=True):
-            row.windows[col] = result
-        batch.clear()
-
-    for row in rows:
-        waiting.append(row)
-        for col in row.windows:
-            batch.append((row, col))
-            if len(batch) == batch_size:
-                run_batch()
-        while waiting and not (batch and batch[0][0] is waiting[0]):
-            yield waiting.popleft()
-    if batch:
-        run_batch()
-    yield from waiting

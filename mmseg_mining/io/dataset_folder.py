@@ -1,5 +1,6 @@
 """The dataset folder: mmseg's `img_dir` and `ann_dir`, `dataset.json`, and benchmarks' classes."""
 
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -36,11 +37,51 @@ ISPRS_COLOURS = {
     "car": [255, 255, 0],
     "clutter": [255, 0, 0],
 }
-CLASSES_BY_DATASET = {
-    "DeepGlobeRoadDataset": DEEPGLOBE_CLASSES,
-    "FJMineDataset": FJMINE_CLASSES,
-    "TVRSIDataset": list(TVRSI_COLOURS),
-    "ISPRSTilesDataset": list(ISPRS_COLOURS),
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A public dataset: the names that `convert` knows it by, its classes, and its source."""
+
+    names: tuple[str, ...]
+    classes: list[str]
+    origin: str
+
+    def missing_from(self, root: Path) -> InputError:
+        name = root.name if root.name in self.names else "|".join(self.names)
+        return InputError(
+            root,
+            f"{f'has no {MANIFEST}' if root.exists() else 'does not exist'}. {self.origin}",
+            "With the download as SOURCE, a zip file or a folder, run:\n"
+            f"    mmseg-mining convert {name} SOURCE --out {shlex.quote(root.as_posix())}\n"
+            "For your own imagery, run 'mmseg-mining prepare', and name its folder with --data.",
+        )
+
+
+BENCHMARKS = {
+    "DeepGlobeRoadDataset": Benchmark(
+        ("deepglobe",),
+        DEEPGLOBE_CLASSES,
+        "The dataset is that of the DeepGlobe 2018 road extraction challenge (deepglobe.org).",
+    ),
+    "FJMineDataset": Benchmark(
+        ("fjmine",),
+        FJMINE_CLASSES,
+        "CUG-FJMine comes from the authors of the SWDF-Net paper, 'Spatial Prompt and Wavelet "
+        "Mamba-Based Multi-Scale Cross-domain Feature Fusion Network for Segmentation of "
+        "Mining-Disturbed Land'.",
+    ),
+    "TVRSIDataset": Benchmark(
+        ("tvrsi",),
+        list(TVRSI_COLOURS),
+        "TV-RSI comes from the authors of the paper 'MPLNet: Mamba prompt learning network for "
+        "semantic segmentation of remote sensing images of traditional villages'.",
+    ),
+    "ISPRSTilesDataset": Benchmark(
+        ("vaihingen", "potsdam"),
+        list(ISPRS_COLOURS),
+        "The dataset is from ISPRS's 2D Semantic Labeling Contest (isprs.org).",
+    ),
 }
 
 

@@ -1,8 +1,9 @@
 """The model file: an inference network's weights, and a card that says how to use them."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class ModelCard:
         window: Side, in pixels, of the windows that the network was validated on.
         training: For the record: the config's name, steps, seed and package version, and the
             `jitter` that the network was trained to bear.
+        keeps_window: Whether `predict` must keep to that side, as mmseg's test pipeline did.
     """
 
     config: dict[str, Any]
@@ -40,9 +42,17 @@ class ModelCard:
     aux: SecondModality | None
     window: int
     training: dict[str, Any]
+    keeps_window: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "ModelCard":
+        if path.suffix.lower() in (".pth", ".pt", ".ckpt"):
+            raise InputError(
+                path,
+                "is a checkpoint, which does not say what imagery it takes.",
+                f"Make a model file of it: mmseg-mining pack CONFIG {shlex.quote(str(path))} "
+                f"--out {MODEL_FILE}",
+            )
         try:
             with safe_open(path, "numpy") as file:
                 return cls.parse(path, file.metadata() or {})
@@ -57,6 +67,7 @@ class ModelCard:
             content = {key: json.loads(text) for key, text in metadata.items()}
         except ValueError as error:
             raise _unreadable(path, error) from error
+        content["config"] = _with_tuples(content.get("config"), content.get("tuples", []))
         card = parse_stored(path, content, cls, "Get the file again.")
         check_class_count(path, len(card.classes))
         check_window_size(path, card.window)
@@ -69,9 +80,15 @@ class ModelCard:
             return Jitter()
         return Jitter(**self.training.get("jitter", {}))
 
+    def with_normalisation(self, mean: list[float], std: list[float]) -> "ModelCard":
+        """From a preprocessor's figures, in which the second modality's follow the image's."""
+        bands = len(self.imagery.bands)
+        return replace(self, imagery=replace(self.imagery, mean=mean[:bands], std=std[:bands]))
+
     def metadata(self) -> dict[str, str]:
         content = asdict(self)
         content.update(content.pop("imagery"), format_version=FORMAT_VERSION)
+        content["tuples"] = list(_tuples_in(self.config))
         return {key: json.dumps(value, ensure_ascii=False) for key, value in content.items()}
 
     def check_fits(self, path: Path, manifest: Manifest) -> None:
@@ -98,6 +115,24 @@ class ModelCard:
 def write_model_file(path: Path, weights: Mapping[str, np.ndarray], card: ModelCard) -> None:
     with staged_file(path) as stage:
         stage.write_bytes(save(dict(weights), card.metadata()))
+
+
+def _tuples_in(config: Any, place: str = "") -> Iterator[str]:
+    """JSON makes lists of them, and some of mmseg's parts take only the one or the other."""
+    if isinstance(config, tuple):
+        yield place
+    if isinstance(config, dict | list | tuple):
+        for key, item in config.items() if isinstance(config, dict) else enumerate(config):
+            yield from _tuples_in(item, f"{place}/{key}")
+
+
+def _with_tuples(config: Any, tuples: list[str], place: str = "") -> Any:
+    if isinstance(config, dict):
+        return {key: _with_tuples(x, tuples, f"{place}/{key}") for key, x in config.items()}
+    if isinstance(config, list):
+        items = [_with_tuples(x, tuples, f"{place}/{index}") for index, x in enumerate(config)]
+        return tuple(items) if place in tuples else items
+    return config
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:

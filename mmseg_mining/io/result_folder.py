@@ -90,16 +90,10 @@ def new_result(
         listing: The name of the summary.
         keep: Files of the earlier result that are part of this one too.
     """
-    if folder.is_file():
-        raise InputError(folder, "is a file.", "Give --out a folder.")
+    _check_is_folder(folder)
     with claim(folder), scratch_folder(folder) as stage:
         names, earlier = list(names), read_summary(folder, listing)
-        if CLASSES in earlier.get("files", {}) and CLASSES not in (*names, *keep):
-            raise InputError(folder, "holds the result of another map.", "Give another --out.")
-        kept = {k: x for k, x in earlier.get("files", {}).items() if k in keep and k not in names}
-        replaced = [*names, *(name for name in _listed(earlier) if name not in (*names, *kept))]
-        guarded = replaced if earlier else [*replaced, listing]
-        _check_replaceable(folder, guarded, earlier, overwrite, inputs)
+        kept, replaced = check_replaceable(folder, names, overwrite, inputs, listing, keep)
         for name in LAYERS.keys() & set(replaced):
             copy_other_layers(folder / name, stage / name, LAYERS[name])
 
@@ -128,6 +122,32 @@ def new_result(
             (stage / name).replace(folder / name)
 
 
+def check_replaceable(
+    folder: Path,
+    names: Collection[str],
+    overwrite: bool,
+    inputs: Iterable[PathLike | None] = (),
+    listing: str = SUMMARY,
+    keep: Collection[str] = (),
+) -> tuple[dict[str, str], list[str]]:
+    """Stop unless `new_result` may write there. Returns the files that stay, and those that go."""
+    _check_is_folder(folder)
+    earlier = read_summary(folder, listing)
+    if CLASSES in earlier.get("files", {}) and CLASSES not in (*names, *keep):
+        raise InputError(folder, "holds the result of another map.", "Give another --out.")
+    kept = {k: x for k, x in earlier.get("files", {}).items() if k in keep and k not in names}
+    replaced = [*names, *(name for name in _listed(earlier) if name not in (*names, *kept))]
+    _check_unedited(
+        folder, replaced if earlier else [*replaced, listing], earlier, overwrite, inputs
+    )
+    return kept, replaced
+
+
+def _check_is_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(folder, "is a file.", "Give --out a folder.")
+
+
 def remove_result(folder: Path, overwrite: bool, inputs: Iterable[PathLike | None]) -> None:
     with new_result(folder, [], overwrite, inputs):
         pass
@@ -151,7 +171,7 @@ def _listed(summary: Mapping[str, Any]) -> list[str]:
     return [name for name in names if Path(name).name == name != ".."]
 
 
-def _check_replaceable(
+def _check_unedited(
     folder: Path,
     names: list[str],
     earlier: Mapping[str, Any],

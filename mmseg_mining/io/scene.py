@@ -14,7 +14,7 @@ from rasterio.windows import Window
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, fingerprint
-from mmseg_mining.geo.grid import Grid, blocks, grown, within
+from mmseg_mining.geo.grid import Grid, blocks, grown, rescaled, within
 from mmseg_mining.geo.resampling import resample
 from mmseg_mining.io import fill
 from mmseg_mining.io.bands import colours_of, rgb_first, sensor_names
@@ -102,6 +102,7 @@ class Scene:
         clouds: The masks of ground that is hidden.
         pixel_size: Ground metres to resample to, if the scene's own pixels differ much from it.
         square_pixels: Whether that goes for each axis, or for the pixels' area alone.
+        focus: The window of the native grid that previews and samples are of, if not all of it.
     """
 
     header: Header
@@ -114,6 +115,7 @@ class Scene:
     clouds: Sequence[CloudMask] = ()
     pixel_size: float | None = None
     square_pixels: bool = True
+    focus: Window | None = None
 
     @classmethod
     def open(
@@ -162,6 +164,10 @@ class Scene:
     def grid(self) -> Grid:
         """The grid that `read` uses: the native one, unless the scene is resampled."""
         return self.native_grid.at_pixel_size(self.pixel_size, self.square_pixels)
+
+    @property
+    def focus_on_grid(self) -> Window:
+        return rescaled(self.focus or self.native_grid.whole, self.native_grid, self.grid)
 
     @property
     def is_placed(self) -> bool:
@@ -260,7 +266,7 @@ class Scene:
         return self._values(stored, missing)
 
     def preview(self) -> tuple[np.ndarray, Grid]:
-        """The whole scene thinned out, clouds and all, and the grid of that."""
+        """The scene or its focus thinned out, clouds and all, and the grid of that."""
         stored, missing, grid = self._stored_preview
         return self._values(stored, missing), grid
 
@@ -270,10 +276,11 @@ class Scene:
         is_clear = ~np.isnan(image[0])
         for mask in self.clouds:
             is_clear &= ~mask.on_grid(grid)(grid.whole)
-        if is_clear.sum() >= SMALLEST_SAMPLE or grid == self.native_grid:
+        area = self.focus or self.native_grid.whole
+        if is_clear.sum() >= SMALLEST_SAMPLE or grid.shape == (area.height, area.width):
             return image[:, is_clear]
         # Thinning can miss a sliver at the edge of a swath, or a gap in the clouds.
-        parts = map(self.read_native, blocks(self.native_grid.whole, 2048))
+        parts = map(self.read_native, blocks(area, 2048))
         return np.hstack([part[:, ~np.isnan(part[0])] for part in parts])
 
     def with_units(self, conversion: tuple[float, float] | None, unit: float = 1) -> "Scene":
@@ -352,8 +359,9 @@ class Scene:
 
     @cached_property
     def _stored_preview(self) -> tuple[np.ndarray, np.ndarray, Grid]:
-        grid = self.native_grid.thinned(PREVIEW_PIXELS)
-        stored, missing = self._read_stored(self.native_grid.whole, grid.shape)
+        area = self.focus or self.native_grid.whole
+        grid = self.native_grid.cut(area).thinned(PREVIEW_PIXELS)
+        stored, missing = self._read_stored(area, grid.shape)
         return stored, missing | self._flat_fill(stored, missing)[0], grid
 
     @cached_property

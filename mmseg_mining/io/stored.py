@@ -1,6 +1,6 @@
 """What the stored formats share: their version check, and the description of imagery."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,6 +61,11 @@ class Imagery:
     def deviation(self) -> float:
         """One standard deviation for all bands: the unit in which offsets are stated."""
         return float(np.mean(self.std))
+
+    def of_bands(self, indices: list[int]) -> "Imagery":
+        """The description of some of its bands, counted from 0."""
+        lists = ("bands", "band_names", "value_range", "mean", "std")
+        return replace(self, **{key: [getattr(self, key)[i] for i in indices] for key in lists})  # type: ignore[arg-type]
 
     def difference_from(self, other: "Imagery") -> str | None:
         """Why a model of this imagery cannot read the other, if it cannot."""

@@ -33,12 +33,6 @@ _TENSOR_PARTS = {
 }
 
 
-@CheckpointLoader.register_scheme(prefixes=r".*\.safetensors$")
-def load_safetensors(filename: str, map_location: Any = None) -> dict[str, Any]:
-    """Lets mmseg's own tools take a model file wherever they take a checkpoint."""
-    return {"meta": {}, "state_dict": load_file(Path(filename).expanduser())}
-
-
 def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
     """Read a file, an address or one of mmengine's names, such as `open-mmlab://resnet50_v1c`.
 
@@ -49,7 +43,7 @@ def read_checkpoint(source: PathLike, trust: bool = False) -> dict[str, Any]:
     source = str(source)
     try:
         if source.endswith(".safetensors"):
-            return load_safetensors(source)
+            return {"meta": {}, "state_dict": load_file(Path(source).expanduser())}
         with guarded_loading(trust):
             if "://" in source:
                 return CheckpointLoader.load_checkpoint(source, "cpu")
@@ -148,8 +142,14 @@ def _stand_ins() -> dict[str, Any]:
 def load_tensors(file: Any, stand_ins: Mapping[str, Any]) -> Any:
     """`torch.load`, for tensors, plain values and the dotted names in `stand_ins` alone."""
     if torch.__version__ >= "2.6":
-        with torch.serialization.safe_globals([(x, name) for name, x in stand_ins.items()]):
-            return _torch_load(file, "cpu", weights_only=True)
+        # mmengine allows the real things under some of these names, and either could win.
+        allowed = torch.serialization.get_safe_globals()
+        torch.serialization.clear_safe_globals()
+        try:
+            with torch.serialization.safe_globals([(x, name) for name, x in stand_ins.items()]):
+                return _torch_load(file, "cpu", weights_only=True)
+        finally:
+            torch.serialization.add_safe_globals(allowed)
 
     # Before 2.6, `weights_only` takes no further names, and can be got round (CVE-2025-32434).
     class Unpickler(pickle.Unpickler):

@@ -11,16 +11,18 @@ from mmseg.registry import MODELS
 from mmseg.utils import stack_batch
 from torch import Tensor
 
+from mmseg_mining.errors import InputError, bullet_list
+
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
+NETWORK_PARTS = ("backbone.", "neck.", "decode_head.")
 
 
 @MODELS.register_module()
 class RasterPreprocessor(BaseDataPreprocessor):
     """Normalise each band, give nodata (NaN) the band's mean, and pad to one size.
 
-    Bands are never reordered. The mean and deviation are saved with the weights, so a checkpoint
-    brings its own.
+    The mean and deviation are saved with the weights, so a checkpoint brings its own.
 
     Args:
         mean: One value a band. By default the dataset folder's, or else ImageNet's for 8-bit RGB.
@@ -29,6 +31,8 @@ class RasterPreprocessor(BaseDataPreprocessor):
         channels_last: The memory format in which convolutions are fastest.
         keep_all_bands: In training, take further bands too, and hand the whole raw stack on as
             each sample's `all_bands`, for a teacher.
+        zoom: Images are first resized by this, or by a factor for height and one for width.
+        band_order: For each of the network's channels, the index of the band that it takes.
     """
 
     mean: Tensor
@@ -41,29 +45,55 @@ class RasterPreprocessor(BaseDataPreprocessor):
         size_divisor: int = 32,
         channels_last: bool = True,
         keep_all_bands: bool = False,
+        zoom: float | Sequence[float] = 1,
+        band_order: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         self.size_divisor, self.keep_all_bands = size_divisor, keep_all_bands
+        self.zoom = tuple(zoom) if isinstance(zoom, Sequence) else (zoom, zoom)
+        self.band_order = band_order and list(band_order)
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
+        self._load_report: Sequence[list[str]] = ([], [], [])
+
+    @property
+    def statistics(self) -> tuple[list[float], list[float]]:
+        return self.mean.flatten().tolist(), self.std.flatten().tolist()
+
+    def zoomed(self, layers: Tensor, mode: str = "bilinear") -> Tensor:
+        """(..., bands, H, W) at the network's scale."""
+        if self.zoom == (1, 1):
+            return layers
+        size = [max(round(n * x), 1) for n, x in zip(layers.shape[-2:], self.zoom, strict=True)]
+        batch = layers if layers.ndim == 4 else layers[None]
+        resized = F.interpolate(batch.float(), size, mode=mode)
+        return resized if layers.ndim == 4 else resized[0]
 
     def normalise(self, image: Tensor) -> Tensor:
         """Raw values, (..., bands, H, W), to what the network takes."""
         if image.shape[-3] != len(self.mean):
             raise ValueError(f"the model takes {len(self.mean)} bands, not {image.shape[-3]}")
-        return ((image.float() - self.mean) / self.std).nan_to_num(0.0, 0.0, 0.0)
+        normalised = ((image.float() - self.mean) / self.std).nan_to_num(0.0, 0.0, 0.0)
+        return normalised[..., self.band_order, :, :] if self.band_order else normalised
 
     def as_inputs(self, batch: Tensor) -> Tensor:
-        """For raw values that are stacked and of a fitting size already."""
-        return self.normalise(batch).contiguous(memory_format=self.memory_format)
+        """Normalise and pad raw values that are stacked and zoomed already."""
+        inputs = self.normalise(batch)
+        below, right = (-side % self.size_divisor for side in inputs.shape[2:])
+        inputs = F.pad(inputs, (0, right, 0, below)) if below or right else inputs
+        return inputs.contiguous(memory_format=self.memory_format)
 
     def forward(self, data: dict, training: bool = False) -> dict[str, Any]:
+        self._check_loaded_weights(training)
         data = self.cast_data(data)
-        raw, samples = data["inputs"], data.get("data_samples")
+        raw, samples = [self.zoomed(image) for image in data["inputs"]], data.get("data_samples")
         bands = len(self.mean) if self.keep_all_bands else None
         images = [self.normalise(image[:bands]) for image in raw]
         if training:
+            for sample in samples if self.zoom != (1, 1) else ():
+                labels = self.zoomed(sample.gt_sem_seg.data, "nearest-exact")
+                sample.gt_sem_seg = PixelData(data=labels.long())
             inputs, samples = stack_batch(images, samples, size_divisor=self.size_divisor)
             if self.keep_all_bands:
                 for image, sample in zip(raw, samples, strict=True):
@@ -78,3 +108,23 @@ class RasterPreprocessor(BaseDataPreprocessor):
             "inputs": inputs.contiguous(memory_format=self.memory_format),
             "data_samples": samples,
         }
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        # The lists of missing keys, surplus keys and errors, which the other parts go on to fill.
+        self._load_report = args[-3:]
+        super()._load_from_state_dict(*args)
+
+    def _check_loaded_weights(self, training: bool) -> None:
+        """mmseg's `init_model` only warns of weights that do not fit, and predicts with chance."""
+        (missing, surplus, errors), self._load_report = self._load_report, ([], [], [])
+        faults = [error.split(":")[0] for error in errors if error.startswith("size mismatch")]
+        faults += [key for key in (*missing, *surplus) if key.startswith(NETWORK_PARTS)]
+        faults = [x for x in faults if "auxiliary_head" not in x and "num_batches" not in x]
+        if faults and not training:
+            self._load_report = missing, surplus, errors
+            raise InputError(
+                "The weights",
+                f"do not fit the config:{bullet_list(faults, 5)}",
+                "Give the config in the run's work folder, or "
+                "mmseg_mining.apis.load_config(MODEL_FILE).",
+            )

@@ -1,23 +1,27 @@
 """The inference network alone: cutting it out of a training setup, and building it again."""
 
+import copy
 import re
-import warnings
-from collections.abc import Mapping
-from importlib import import_module
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from mmengine.config import ConfigDict
 from mmengine.model import BaseModel, revert_sync_batchnorm
 from mmengine.registry import DefaultScope, Registry
+from mmengine.runner import CheckpointLoader
 from mmseg.registry import MODELS
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.io.model_file import ModelCard
+from mmseg_mining.io.stored import Imagery
 from mmseg_mining.models.checkpoints import guarded_loading, load_exactly, read_weights
 from mmseg_mining.models.segmentors.base import TrainingSegmentor
+from mmseg_mining.quiet import import_quietly, without_advice
 
 # Settings that serve training only. Several name a file or an address to load.
 TRAINING_SETTINGS = {
@@ -41,7 +45,8 @@ def part_class(config: Mapping[str, Any]) -> type | None:
         return name if isinstance(name, type) else None
     registry: Registry | None = MODELS
     if name.startswith("mmpretrain."):
-        registry = import_module("mmpretrain.registry").MODELS  # slow, so only when needed
+        registry = import_quietly("mmpretrain.registry").MODELS
+        import_quietly("mmpretrain.models")  # slow, so only when needed
     name = name.removeprefix("mmpretrain.").removeprefix("mmseg.")
     while registry is not None:
         registry.import_from_location()
@@ -49,6 +54,20 @@ def part_class(config: Mapping[str, Any]) -> type | None:
             return registry.module_dict[name]
         registry = registry.parent
     return None
+
+
+def dicts_in(config: Any) -> Iterator[ConfigDict]:
+    """Every dict in a part of a config, at any depth."""
+    if isinstance(config, dict):
+        yield config
+        config = list(config.values())
+    if isinstance(config, list | tuple):
+        for item in config:
+            yield from dicts_in(item)
+
+
+def part_classes(config: Any) -> list[type]:
+    return [found for part in dicts_in(config) if (found := part_class(part))]
 
 
 def declared(config: Mapping[str, Any], name: str) -> Any:
@@ -132,8 +151,7 @@ def file_of_model(model: Model) -> Path | None:
 def build_network(card: ModelCard, weights: Mapping[str, Tensor], path: Path) -> BaseModel:
     """The network of a card and its weights, in eval mode. `path` names them in errors."""
     config = checked_config(card, path)
-    with DefaultScope.overwrite_default_scope("mmseg"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # mmseg's advice on how to train
+    with DefaultScope.overwrite_default_scope("mmseg"), without_advice():
         try:
             with guarded_loading():
                 model = revert_sync_batchnorm(MODELS.build(ConfigDict(config)))
@@ -147,6 +165,38 @@ def build_network(card: ModelCard, weights: Mapping[str, Tensor], path: Path) ->
     return model.eval().to(memory_format=model.data_preprocessor.memory_format)
 
 
+def loader_for(imagery: Imagery) -> dict[str, Any]:
+    """`LoadRaster` for a model's imagery, under the name that mmseg's inference API looks for."""
+    return {"type": "LoadImageFromFile", "_scope_": "mmseg_mining", "imagery": asdict(imagery)}
+
+
+def mmseg_config(card: ModelCard, path: Path) -> dict[str, Any]:
+    """A model file as the whole config that mmseg's inference API takes."""
+    pipeline = [loader_for(card.imagery), {"type": "PackSegInputs"}]
+    return {
+        "default_scope": "mmseg",
+        "model": checked_config(card, path),
+        "test_pipeline": pipeline,
+        "test_dataloader": {"dataset": {"pipeline": copy.deepcopy(pipeline)}},
+        "visualizer": {"type": "SegLocalVisualizer"},
+    }
+
+
+@CheckpointLoader.register_scheme(prefixes=r".*\.safetensors$")
+def as_checkpoint(filename: str, map_location: Any = None) -> dict[str, Any]:
+    """Lets mmseg's own tools take a model file wherever they take a checkpoint."""
+    path, meta = Path(filename).expanduser(), {}
+    with safe_open(path, "numpy") as file:
+        has_card = "format_version" in (file.metadata() or {})  # or it is a backbone's weights
+    if has_card:
+        card = ModelCard.read(path)
+        lines = (f"{key} = {x!a}" for key, x in mmseg_config(card, path).items())
+        # Only text holds two opening braces. mmengine would fill it in as a template, and run that.
+        source = re.sub(r"\{(?=\{)", r"\\x7b", "\n".join(lines))
+        meta = {"dataset_meta": {"classes": card.classes, "palette": card.palette}, "cfg": source}
+    return {"meta": meta, "state_dict": read_weights(path)}
+
+
 def checked_config(card: ModelCard, path: Path) -> dict[str, Any]:
     """A model file's config, once it is known to load and import nothing."""
     config = inference_config(card.config)
@@ -156,7 +206,7 @@ def checked_config(card: ModelCard, path: Path) -> dict[str, Any]:
 
 def check_registered(config: Any, path: Path, key: str = "") -> None:
     """mmengine imports any dotted name that it is asked for, so a config could run code."""
-    if isinstance(config, list | dict):
+    if isinstance(config, list | tuple | dict):
         pairs = config.items() if isinstance(config, dict) else ((key, item) for item in config)
         for own_key, item in pairs:
             check_registered(item, path, own_key)

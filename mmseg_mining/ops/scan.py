@@ -104,9 +104,8 @@ def scan_routes(
     """
     if u.dtype == torch.float64 or A.shape[2] > MOST_FUSED_STATES or is_exporting():
         backend = "portable"
-    return scan_by(backend or backend_for(u.device, A.shape[2]).name)(
-        u, dt, A, B, C, routes, dt_softplus
-    )
+    backend = backend or backend_for(u.device, A.shape[2], torch.is_grad_enabled()).name
+    return scan_by(backend)(u, dt, A, B, C, routes, dt_softplus)
 
 
 def _check_shapes(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""Which back end scans on a device. One for GPUs must first match the portable path there."""
+"""Which back end scans on a device. Each must first match the portable path there."""
 
 import os
 import warnings
@@ -33,15 +33,13 @@ def scan_by(backend: str) -> Callable[..., Tensor]:
 
 
 @cache
-def backend_for(device: torch.device, states: int = 16) -> Choice:
-    """Each state size is a kernel of its own, and gets its own trial."""
+def backend_for(device: torch.device, states: int = 16, gradients: bool = True) -> Choice:
+    """Each state size gets its own trial. For inference, no backward kernel is compiled."""
     preferred = os.environ.get(PREFERENCE_VARIABLE)
-    if device.type == "cpu" and preferred in (None, "", "cpu"):
-        return Choice("cpu")
     usual = {"cpu": ["cpu"], "cuda": ["triton", "mamba"]}.get(device.type, [])
     name, passed_over = "portable", {}
     for candidate in dict.fromkeys([preferred, *usual] if preferred else usual):
-        if not (fault := fault_of(candidate, device, states)):
+        if not (fault := fault_of(candidate, device, states, gradients)):
             name = candidate
             break
         passed_over[candidate] = fault
@@ -51,12 +49,14 @@ def backend_for(device: torch.device, states: int = 16) -> Choice:
     return choice
 
 
-def fault_of(backend: str, device: torch.device, states: int = 16) -> str | None:
+def fault_of(
+    backend: str, device: torch.device, states: int = 16, gradients: bool = True
+) -> str | None:
     """Why a back end cannot be trusted on a device, judged by its values and all its gradients."""
     with torch.inference_mode(False), torch.enable_grad():
-        expected = _trial(scan_by("portable"), device, states)
+        expected = _trial(scan_by("portable"), device, states, gradients)
         try:
-            found = _trial(scan_by(backend), device, states)
+            found = _trial(scan_by(backend), device, states, gradients)
         except Exception as error:  # builds that import may still fail when called, in any way
             return f"which failed ({type(error).__name__}: {error})".splitlines()[0]
     for ours, theirs in zip(expected, found, strict=True):
@@ -65,7 +65,9 @@ def fault_of(backend: str, device: torch.device, states: int = 16) -> str | None
     return None
 
 
-def _trial(scan: Callable[..., Tensor], device: torch.device, states: int) -> list[Tensor]:
+def _trial(
+    scan: Callable[..., Tensor], device: torch.device, states: int, gradients: bool
+) -> list[Tensor]:
     """Sizes that fill no block or chunk evenly. Training's own random numbers are left alone."""
     random, (batch, length, groups, dim) = torch.Generator().manual_seed(0), (2, 70, 2, 19)
 
@@ -76,6 +78,8 @@ def _trial(scan: Callable[..., Tensor], device: torch.device, states: int) -> li
     u, A = noise(batch, length, 1, dim), -noise(groups, dim, states).abs()
     routes = noise(groups, length).argsort()
     inferred = scan(u, dt, A, B, C, routes, True)  # which keeps no states
+    if not gradients:
+        return [inferred]
     inputs = [tensor.requires_grad_() for tensor in (u, dt, A, B, C)]
     y = scan(*inputs, routes, True)
     return [inferred, y, *torch.autograd.grad(y, inputs, dy)]

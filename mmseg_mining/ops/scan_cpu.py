@@ -5,8 +5,9 @@ what its route will visit is prefetched. The forward pass keeps the states at th
 chunk of steps, and the backward pass recomputes the rest.
 """
 
-from collections.abc import Callable
+import threading
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -61,7 +62,7 @@ class _Scan(torch.autograd.Function):
         jobs, chunks = batch * groups * -(-dim // BLOCK), -(-length // CHUNK)
         states = dt.new_empty(jobs, chunks * keep_states, A.shape[1], min(dim, BLOCK))
         y = torch.empty_like(dt)
-        _launch(_forward, dt_softplus, *inputs, states, y)
+        _launch(FORWARD, dt_softplus, *inputs, states, y)
         ctx.dt_softplus = dt_softplus
         ctx.save_for_backward(*inputs, states)
         return y
@@ -75,40 +76,48 @@ class _Scan(torch.autograd.Function):
         du, ddt = torch.empty_like(dt), torch.empty_like(dt)
         dA = A.new_empty(len(dt), *A.shape)
         dB, dC = B.new_empty(2, -(-dt.shape[-1] // BLOCK), *B.shape)
-        _launch(_backward, ctx.dt_softplus, *saved, dy.contiguous(), du, ddt, dA, dB, dC)
+        _launch(BACKWARD, ctx.dt_softplus, *saved, dy.contiguous(), du, ddt, dA, dB, dC)
         return None, None, du.sum_to_size(u.shape), ddt, dA.sum(0), dB.sum(0), dC.sum(0), None
 
 
-def _launch(kernel: Any, dt_softplus: bool, *tensors: Tensor) -> None:
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    # Both share one OpenMP pool, which numba widens to every core when it first starts.
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
+def _launch(kernels: tuple[Any, Any], dt_softplus: bool, *tensors: Tensor) -> None:
+    (kernel, parallel), threads = kernels, torch.get_num_threads()
+    # Some of numba's thread pools end the process if two threads use them at once.
+    if threads > 1 and threading.current_thread() is threading.main_thread():
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        # Both share one OpenMP pool, which numba widens to every core when it first starts.
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        kernel = parallel
     kernel(dt_softplus, *(tensor.detach().numpy() for tensor in tensors))
 
 
-def _kernel(function: Callable) -> Any:
-    kernel: Any = numba.njit(parallel=True)(function)
-    # From a read-only install numba caches in the user's home, and objects if that is so too.
-    with suppress(RuntimeError):
-        kernel.enable_caching()
-    return kernel
+def _kernels(function: Any) -> tuple[Any, Any]:
+    """For the calling thread alone, and for all. numba's cache tells them apart by name only."""
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += "_in_parallel"
+    kernels: Any = numba.njit(nogil=True)(function), numba.njit(parallel=True)(twin)
+    for kernel in kernels:
+        # From a read-only install numba caches in the user's home, and objects if that is so too.
+        with suppress(RuntimeError):
+            kernel.enable_caching()
+    return kernels
 
 
-@_kernel
 def _forward(dt_softplus: bool, *arrays: np.ndarray) -> None:
     u, dt, A, B, C, routes, states, y = arrays
     for job in numba.prange(len(states)):
         _forward_job(np.int64(job), dt_softplus, (u, dt, A, B, C, routes, states, y))
 
 
-@_kernel
 def _backward(dt_softplus: bool, *arrays: np.ndarray) -> None:
     u, dt, A, B, C, routes, states, dy, du, ddt, dA, dB, dC = arrays
     for job in numba.prange(len(states)):
         inputs = u, dt, A, B, C, routes, states, dy
         _backward_job(np.int64(job), dt_softplus, inputs, (du, ddt, dA, dB, dC))
+
+
+FORWARD, BACKWARD = _kernels(_forward), _kernels(_backward)
 
 
 @_helper

@@ -13,7 +13,7 @@ from rasterio.features import shapes
 from rasterio.windows import Window
 from scipy.cluster.hierarchy import DisjointSet
 
-from mmseg_mining.classes import IGNORE
+from mmseg_mining.classes import IGNORE, default_class_names
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.projection import metres_per_unit
@@ -142,8 +142,7 @@ class MaskLabels:
                 "Say what each value means with --value-map, such as 1=0,2=1 or '60=1,*=0'.",
             )
         count = max({1, *used, *(value_map or {}).values()} - {IGNORE}) + 1
-        numbered = [f"class_{index}" for index in range(count)]
-        self.classes = ["background", "mining"] if count == 2 else numbered
+        self.classes = default_class_names(count)
 
     @contextmanager
     def open(self, source: Scene) -> Iterator[ReadLabels]:

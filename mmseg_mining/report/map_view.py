@@ -16,7 +16,7 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 from mmseg_mining.classes import IGNORE
-from mmseg_mining.geo.grid import Grid
+from mmseg_mining.geo.grid import Grid, window_around
 from mmseg_mining.geo.plane import UPSIDE_DOWN, Plane
 from mmseg_mining.geo.projection import apply_affine
 from mmseg_mining.geo.shapes import polygon_parts, small_pieces
@@ -82,6 +82,13 @@ class Canvas:
         By default in no more pixels than the scene has detail for: a browser enlarges it.
         """
         grid = scene.native_grid
+        if grid.crs and not scene.focus:
+            frame = shapely.box(0, 0, *self.ids.shape[::-1]).segmentize(LONG_SIDE / 16)
+            on_plane = apply_affine(np.array([frame]), self.transform)
+            near = self.plane.outline(grid).intersection(on_plane[0])
+            if 0 < near.area < self.plane.outline(grid).area / 2:
+                shown = grid.to_pixels(np.array([near]), self.plane.crs)[0].buffer(2)
+                scene = replace(scene, focus=window_around(shown, grid))
         preview, small = scene.preview()
         canvas = Grid(len(self.ids), self.ids.shape[1], self.transform, self.plane.crs)
         if canvas.crs is None:  # the plane is the scene's pixels, upside down, and any CRS will do
@@ -89,7 +96,7 @@ class Canvas:
             small = replace(grid, transform=UPSIDE_DOWN, crs=canvas.crs).resized(*small.shape)
         if shape:
             return warp_image(preview, small, canvas.resized(*shape))
-        detail = (self.plane.outline(grid).area / preview[0].size) ** 0.5
+        detail = (self.plane.outline(small if grid.crs else grid).area / preview[0].size) ** 0.5
         return warp_image(
             preview, small, canvas.thinned(self.ids.size * (2 * self.pixel_size / detail) ** 2)
         )

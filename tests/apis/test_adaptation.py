@@ -15,6 +15,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import (
+    assert_amp_trains,
     north_up,
     read_band,
     set_progress,
@@ -219,9 +220,9 @@ def test_what_is_missing_is_named(domains, dataset):
 
 
 @pytest.mark.parametrize("config", OPTIONS)
-def test_adapting_under_amp(domains, config):
-    options = OPTIONS[config] | {"train_cfg.max_iters": 4, "model.warm_up": 0.2}
-    model = apis.train(
-        config, domains / "source", target=domains / "target", amp=True, cfg_options=options
-    )
-    assert all(weight.isfinite().all() for weight in read_weights(model).values())
+def test_adapting_under_amp(domains, config, device):
+    def train(folder, options):
+        flags = {"target": domains / "target", "amp": True, "device": device}
+        return apis.train(config, domains / "source", folder, cfg_options=options, **flags)
+
+    assert_amp_trains(train, OPTIONS[config] | {"train_cfg.max_iters": 4, "model.warm_up": 0.2})

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.checkpoints import read_weights
 from tests.helpers import (
+    assert_amp_trains,
     box,
     mine_scene,
     north_up,
@@ -172,8 +174,17 @@ def test_a_teacher_maps_a_scene_with_heights(tmp_path):
 
 
 @pytest.mark.slow
-def test_both_stages_under_amp(dataset):
-    teacher = apis.train("mplnet_teacher_quick", dataset, amp=True, cfg_options=tiny_mplnet())
-    options = {"teacher": teacher, "amp": True, "cfg_options": tiny_student()}
-    for model in (teacher, apis.train("mplnet_quick", dataset, **options)):
-        assert all(weight.isfinite().all() for weight in read_weights(model).values())
+def test_both_stages_under_amp(dataset, device):
+    def stage(config, **flags):
+        return lambda folder, options: apis.train(
+            config,
+            dataset,
+            Path(config, folder),
+            amp=True,
+            device=device,
+            cfg_options=options,
+            **flags,
+        )
+
+    teacher = assert_amp_trains(stage("mplnet_teacher_quick"), tiny_mplnet())
+    assert_amp_trains(stage("mplnet_quick", teacher=teacher), tiny_student())

@@ -7,7 +7,7 @@ import pytest
 
 from mmseg_mining import apis
 from mmseg_mining.errors import InputError
-from mmseg_mining.inference.network import OnnxModel
+from mmseg_mining.inference.backends import OnnxBackend
 from tests.helpers import ROOT, box, mine_scene, read_band
 
 pytestmark = pytest.mark.slow
@@ -46,8 +46,8 @@ def test_an_export_that_disagrees_is_not_kept(exported, model_file, monkeypatch)
         path.write_bytes(exported.read_bytes())
 
     monkeypatch.setattr("mmseg_mining.inference.export.write_onnx", copy)
-    run = OnnxModel.__call__
-    monkeypatch.setattr(OnnxModel, "__call__", lambda *given: run(*given) + 2e-3)
+    run = OnnxBackend.__call__
+    monkeypatch.setattr(OnnxBackend, "__call__", lambda *given: run(*given) + 2e-3)
     with pytest.raises(InputError, match=r"0\.002 apart"):
         apis.export(model_file, "bad.onnx")
     assert not list(Path().iterdir())
@@ -58,4 +58,4 @@ def test_existing_and_foreign_files_are_named(exported, model_file, tmp_path):
         apis.export(model_file, exported)
     (tmp_path / "text.onnx").write_text("not a model")
     with pytest.raises(InputError, match=r"text\.onnx: cannot be read as ONNX"):
-        OnnxModel(tmp_path / "text.onnx")
+        OnnxBackend(tmp_path / "text.onnx")

@@ -11,7 +11,7 @@ from mmseg_mining import apis
 from mmseg_mining.datasets import LoadRaster
 from mmseg_mining.errors import DivergedError, InputError
 from mmseg_mining.models.checkpoints import read_checkpoint, read_weights
-from tests.helpers import TINY, box, mine_scene, three_sites, write_layer
+from tests.helpers import TINY, assert_amp_trains, box, mine_scene, three_sites, write_layer
 
 
 @pytest.mark.parametrize("tta", [False, True])
@@ -83,15 +83,16 @@ def test_a_run_is_replaced_only_on_request(model_file, dataset, tmp_path):
         apis.train(run / "tiny_config.py")
 
 
-def test_training_under_amp_uses_it_and_stays_finite(dataset):
-    plain = read_weights(apis.train(TINY, dataset, "plain"))
-    mixed = read_weights(apis.train(TINY, dataset, "mixed", amp=True))
-    assert all(weight.isfinite().all() for weight in mixed.values())
+def test_training_under_amp_uses_it_and_learns(dataset, device):
+    def train(folder, options):
+        return apis.train(TINY, dataset, folder, amp=True, device=device, cfg_options=options)
+
+    plain = read_weights(apis.train(TINY, dataset, "plain", device=device))
+    mixed = read_weights(assert_amp_trains(train, {}))
     key = "decode_head.conv_seg.weight"
     assert not torch.equal(plain[key], mixed[key])
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="cuDNN picks its kernels by timing them")
 def test_a_seed_repeats_a_run(dataset):
     first, again = (read_weights(apis.train(TINY, dataset, folder)) for folder in "ab")
     torch.testing.assert_close(first, again, rtol=0, atol=0)

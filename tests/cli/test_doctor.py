@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from mmseg_mining.cli import main
-from mmseg_mining.installation import DEFAULT_STACK, stack_problems
+from mmseg_mining.installation import DEFAULT_STACK, repair_for, stack_problems, triton_problem
 
 DEFAULT = dict.fromkeys(DEFAULT_STACK, "1.0")
 OPENMMLAB = {"mmcv": "2.1.0", "mmengine": "0.10.7", "mmsegmentation": "1.2.2", "numpy": "1.26.4"}
@@ -51,3 +51,19 @@ def test_a_gpu_that_cannot_be_used(monkeypatch):
     monkeypatch.setattr("torch.cuda.get_device_name", Mock(side_effect=RuntimeError("old driver")))
     with pytest.raises(SystemExit, match=r"cuda:0 cannot be used .old driver.*\n +nvidia-smi"):
         main(["doctor"])
+
+
+@pytest.mark.parametrize("error", ["operator torchvision::nms does not exist", "DLL load failed"])
+def test_on_windows_no_repair_puts_a_cpu_torch_in_place_of_a_cuda_one(monkeypatch, error):
+    monkeypatch.setattr("mmseg_mining.installation.sys", Mock(platform="win32"))
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    assert "CUDA" in repair_for(error) and "--force-reinstall" not in repair_for(error)
+
+
+def test_what_triton_lacks_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    monkeypatch.setattr("sysconfig.get_paths", lambda: {"include": tmp_path})
+    assert "needs a C compiler and Python's headers" in triton_problem().cause
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    (tmp_path / "Python.h").touch()
+    assert triton_problem() is None

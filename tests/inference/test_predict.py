@@ -18,8 +18,8 @@ from rio_cogeo import cog_validate
 from mmseg_mining import apis
 from mmseg_mining.cli import main
 from mmseg_mining.errors import InputError
-from mmseg_mining.inference.fitting import choose_bands
 from mmseg_mining.inference.network import Network
+from mmseg_mining.io.fitting import choose_bands
 from mmseg_mining.io.scene import Scene
 from mmseg_mining.io.stored import Imagery
 from tests.helpers import (

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from rasterio.windows import Window, subdivide
 
-from mmseg_mining.inference import tiling as blending
-from mmseg_mining.inference.tiling import Windowing, blend, fill_gaps
+from mmseg_mining.inference.tiling import Lattice, Windowing, fill_gaps
 
 
 def model(windows):
@@ -13,55 +13,71 @@ def model(windows):
     return np.stack([windows[:, 0] * ramp, windows[:, 1] + context, 1 + 0 * windows[:, 0]], 1)
 
 
+def predict_all(windows):
+    for window in windows:
+        yield None if window is None else model(fill_gaps(window)[None])[0] + 0 * window[0]
+
+
 def in_memory(image, size, overlap):
-    _, height, width = image.shape
-    padding = [(0, 0), (0, max(size - height, 0)), (0, max(size - width, 0))]
-    padded = np.pad(image, padding, constant_values=np.nan)
-    taper = [min(i + 0.5, size - i - 0.5, overlap or 0.5) for i in range(size)]
-    sums, weights = np.zeros((3, *padded.shape[1:])), np.zeros(padded.shape[1:])
-    rows, cols = ({min(s, n - size) for s in range(0, n, size - overlap)} for n in weights.shape)
+    sides = [min(size, side) for side in image.shape[1:]]
+    tapers = [[min(i + 0.5, n - i - 0.5, overlap or 0.5) for i in range(n)] for n in sides]
+    sums, weights = np.zeros((3, *image.shape[1:])), np.zeros(image.shape[1:])
+    rows, cols = (
+        {min(start, length - side) for start in range(0, length, size - overlap)}
+        for length, side in zip(weights.shape, sides, strict=True)
+    )
     for row in rows:
         for col in cols:
             place = np.s_[..., row : row + size, col : col + size]
-            if not np.isnan(padded[place]).all():
-                sums[place] += np.outer(taper, taper) * model(fill_gaps(padded[place])[None])[0]
-                weights[place] += np.outer(taper, taper)
-    return (sums / np.where(np.isnan(padded[0]), np.nan, weights))[:, :height, :width]
+            if not np.isnan(image[place]).all():
+                sums[place] += np.outer(*tapers) * model(fill_gaps(image[place])[None])[0]
+                weights[place] += np.outer(*tapers)
+    return sums / np.where(np.isnan(image[0]), np.nan, weights)
 
 
-def streamed(image, windowing, predict=model):
-    result, visits = np.zeros((3, *image.shape[1:])), np.zeros(image.shape[1:])
-    for window, part in blend(
-        lambda w: image[(slice(None), *w.toslices())], predict, visits.shape, 3, windowing
-    ):
-        result[(slice(None), *window.toslices())] = part
-        visits[window.toslices()] += 1
-    assert (visits == 1).all()
+def streamed(image, windowing, areas, predict=predict_all):
+    result, lattice = np.zeros((3, *image.shape[1:])), Lattice(image.shape[1:], windowing)
+    parts = lattice.blend(lambda w: image[(slice(None), *w.toslices())], predict, 3, areas)
+    for area, part in zip(areas, parts, strict=True):
+        result[(slice(None), *area.toslices())] = part
     return result
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_streaming_equals_a_blend_in_memory(seed, monkeypatch):
+def test_areas_in_any_order_equal_a_blend_in_memory(seed):
     random = np.random.default_rng(seed)
     size = int(random.integers(2, 17))
-    overlap, batch = int(random.integers(size)), int(random.integers(1, 9))
-    monkeypatch.setattr(blending, "STRIP", int(random.integers(5, 60)))
+    overlap = int(random.integers(size))
     image = random.random((2, *random.choice([1, size, *range(2, 60, 7)], 2)), "float32")
     for row, col, height, width in random.integers(0, 35, (seed % 4, 4)):
         image[:, row : row + height, col : col + width] = np.nan
     if seed % 20 == 0:
         image[:] = np.nan
-    expected = in_memory(image, size, overlap)
-    np.testing.assert_allclose(
-        streamed(image, Windowing(size, overlap, batch)), expected, atol=1e-5
-    )
+    areas = subdivide(Window(0, 0, *image.shape[:0:-1]), *random.integers(8, 60, 2).tolist())
+    areas = [areas[index] for index in random.permutation(len(areas))]
+    found = streamed(image, Windowing(size, overlap), areas)
+    np.testing.assert_allclose(found, in_memory(image, size, overlap), atol=1e-5)
 
 
-def test_nodata_is_skipped_and_batches_span_rows():
-    image, batches = np.ones((2, 80, 8), "float32"), []
+def test_down_a_strip_each_window_with_data_is_computed_once():
+    image, computed = np.ones((2, 80, 8), "float32"), []
     image[:, 8:32] = np.nan
-    streamed(image, Windowing(8, 0, 4), lambda x: batches.append(len(x)) or model(x))
-    assert batches == [4, 3]
+
+    def count(windows):
+        return predict_all(computed.append(x is not None) or x for x in windows)
+
+    streamed(image, Windowing(8, 0), subdivide(Window(0, 0, 8, 80), 5, 8), count)
+    assert (len(computed), sum(computed)) == (10, 7)
+
+
+@pytest.mark.parametrize("length", [513, 700, 992, 993, 5376, 10980])
+def test_windows_shrink_to_fit_and_still_overlap(length):
+    lattice = Lattice((1, length), Windowing(512, 32, step=32))
+    windows = [lattice.window(corner) for corner in lattice.corners(Window(0, 0, length, 1))]
+    starts, side = np.array([x.col_off for x in windows]), windows[0].width
+    assert len(windows) == -(-(length - 32) // 480) and starts[-1] + side == length
+    assert side % 32 == 0 and (side - np.diff(starts) >= 32).all()
+    assert len(windows) * (side - 64) + 32 < length  # so one step less would not reach
 
 
 def test_gaps_are_filled_with_the_mirrored_ground():

@@ -11,7 +11,12 @@ train_pipeline = [
     dict(type="RandomRadiometry"),
     dict(type="PackSegInputs"),
 ]
-test_pipeline = [dict(type="LoadRaster"), dict(type="LoadAnnotations"), dict(type="PackSegInputs")]
+test_pipeline = [
+    # This is LoadRaster, under the name that mmseg's inference API looks for.
+    dict(type="LoadImageFromFile", _scope_="mmseg_mining"),
+    dict(type="LoadAnnotations"),
+    dict(type="PackSegInputs"),
+]
 tta_pipeline = [
     dict(type="LoadRaster"),
     dict(

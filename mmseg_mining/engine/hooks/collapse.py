@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dataset import pseudo_collate
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -15,6 +14,7 @@ from mmseg.registry import HOOKS
 from torch import Tensor
 
 from mmseg_mining.classes import IGNORE
+from mmseg_mining.models.probabilities import Probabilities
 
 SAMPLES = 48  # of each of the target, the source and the validation split
 KEPT_PIXELS = 4096  # of each of the target's maps, which every checkpoint holds
@@ -125,10 +125,9 @@ def _same_samples(model: torch.nn.Module) -> Iterator[None]:
 
 def _predict(model: Any, raw: Tensor) -> Tensor:
     """(bands, H, W) in the target's units, to (H, W) classes."""
-    height, width = raw.shape[1:]
-    inputs = model.data_preprocessor(pseudo_collate([{"inputs": raw}]))["inputs"]
-    metas = [{"ori_shape": inputs.shape[2:], "img_shape": inputs.shape[2:]}]
-    return model.inference(inputs, metas)[0, :, :height, :width].argmax(0).cpu()
+    return (
+        Probabilities(model).logits(raw[None].to(model.data_preprocessor.device))[0].argmax(0).cpu()
+    )
 
 
 def _foreground_iou(model: Any, dataset: Any) -> float | None:

@@ -9,49 +9,51 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS, TRANSFORMS
 
-from mmseg_mining import __version__
-from mmseg_mining.engine.config import as_list, manifest_of, name_of, target_of
+from mmseg_mining.engine.config import manifest_of, name_of
+from mmseg_mining.engine.config_files import as_list
+from mmseg_mining.engine.packing import checked_card, describe_model, save_model, weights_for
 from mmseg_mining.engine.resuming import best_metrics
 from mmseg_mining.engine.work_dir import BEST_CHECKPOINT
 from mmseg_mining.errors import InputError
-from mmseg_mining.io.dataset_folder import Manifest
-from mmseg_mining.io.model_file import MODEL_FILE, ModelCard, write_model_file
+from mmseg_mining.io.model_file import MODEL_FILE, ModelCard
 from mmseg_mining.models.checkpoints import load_exactly, read_checkpoint, weights_in
-from mmseg_mining.models.loading import (
-    build_network,
-    inference_config,
-    inference_weights,
-    load_model,
-)
+from mmseg_mining.models.devices import move_to
+from mmseg_mining.models.loading import load_model, part_classes
 
 
 @HOOKS.register_module()
 class ModelFileHook(Hook):
-    """Write the final weights to `WORK_DIR/model.safetensors`, with all that prediction needs."""
+    """Write the final weights to `WORK_DIR/model.safetensors`, with all that prediction needs.
+
+    Each checkpoint gets the model file's card too, so that `pack` needs no dataset.
+    """
 
     priority = "LOWEST"
 
     def __init__(self) -> None:
+        self._card: ModelCard | None = None
         self._jitter: dict[str, float] | None = None
 
     def before_run(self, runner: Runner) -> None:
         if not runner.cfg.get("train_cfg"):
             return
-        manifest = manifest_of(runner.cfg)
-        if manifest is None:
-            runner.logger.warning(f"No {MODEL_FILE}: only a dataset folder describes its imagery.")
-            return
         try:
             with torch.random.fork_rng(devices=[]):  # building a network draws its weights
-                _try_model_file(runner, manifest)
+                card = describe_model(runner.cfg, runner.network.data_preprocessor)
+                weights = weights_for(card, runner.network)
+                self._card = checked_card(card, weights, runner.device)
         except Exception as error:  # any registered part may fail, in any way
             reason = error.cause if isinstance(error, InputError) else str(error)
+            if manifest_of(runner.cfg) is None:  # the run may be for mmseg's own tools
+                runner.logger.warning(f"This run will end with no {MODEL_FILE}: {reason}")
+                return
             raise InputError(
                 name_of(runner.cfg),
                 f"would give a model file that predict cannot use: {reason}",
                 "Correct the model's settings. Parts must be named as they are registered, and "
                 "the classes, bands and preprocessor must fit the dataset.",
             ) from error
+        _warn_of_own_modules(runner, card)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         self._jitter = checkpoint.get("meta", {}).get("jitter")
@@ -64,20 +66,24 @@ class ModelFileHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         checkpoint["meta"]["jitter"] = self._jitter
+        if self._card:
+            checkpoint["meta"]["card"] = self._with_record(self._card, runner).metadata()
 
     @master_only
     def after_train(self, runner: Runner) -> None:
-        manifest = manifest_of(runner.cfg)
-        if manifest is None:
-            return
-        if self._jitter:
-            runner.record["jitter"] = self._jitter
-        weights = inference_weights(runner.network, runner.network.state_dict())
-        path = Path(runner.work_dir) / MODEL_FILE
-        arrays = {key: value.cpu().contiguous().numpy() for key, value in weights.items()}
-        write_model_file(path, arrays, _card(runner, manifest))
-        kept = "best" if "best" in runner.record else "last"
-        runner.logger.info(f"Wrote the {kept} weights to the model file {path}")
+        if self._card:
+            path = Path(runner.work_dir) / MODEL_FILE
+            card = self._with_record(self._card, runner)
+            save_model(path, weights_for(card, runner.network), card)
+            kept = "best" if "best" in runner.record else "last"
+            runner.logger.info(f"Wrote the {kept} weights to the model file {path}")
+
+    def _with_record(self, card: ModelCard, runner: Runner) -> ModelCard:
+        jitter = {"jitter": self._jitter} if self._jitter else {}
+        record = {"steps": runner.iter, "seed": runner.seed, **runner.record, **jitter}
+        if manifest_of(runner.cfg):  # a checkpoint may have brought its own normalisation
+            card = card.with_normalisation(*runner.network.data_preprocessor.statistics)
+        return replace(card, training=card.training | record)
 
 
 def _jitter_of(dataset: object) -> dict[str, float] | None:
@@ -87,50 +93,9 @@ def _jitter_of(dataset: object) -> dict[str, float] | None:
     return None
 
 
-def _card(runner: Runner, manifest: Manifest) -> ModelCard:
-    preprocessor, test_cfg = runner.network.data_preprocessor, runner.network.test_cfg or {}
-    bands = len(manifest.imagery.bands)
-    return ModelCard(
-        config=inference_config(runner.cfg.model),
-        classes=manifest.classes,
-        palette=manifest.palette,
-        imagery=replace(
-            (target_of(runner.cfg) or manifest).imagery,
-            mean=preprocessor.mean.flatten().tolist()[:bands],
-            std=preprocessor.std.flatten().tolist()[:bands],
-        ),
-        aux=manifest.aux if len(preprocessor.mean) > bands else None,
-        window=max(test_cfg["crop_size"])
-        if test_cfg.get("mode") == "slide"
-        else manifest.tile_size,
-        training={
-            "config": Path(runner.cfg.filename or "").stem,
-            "steps": runner.iter,
-            "seed": runner.seed,
-            "version": __version__,
-            **runner.record,
-        },
-    )
-
-
-@torch.no_grad()
-def _try_model_file(runner: Runner, manifest: Manifest) -> None:
-    """Do in memory what `predict` will: read the card, build its network, and map a window."""
-    path, trained = Path(MODEL_FILE), runner.network
-    card = ModelCard.parse(path, _card(runner, manifest).metadata())
-    network = build_network(card, inference_weights(trained, trained.state_dict()), path)
-    device = next(trained.parameters()).device
-    preprocessor = network.to(device).data_preprocessor
-    side = card.window + -card.window % preprocessor.size_divisor
-    bands = len(card.imagery.bands) + (len(card.aux.imagery.bands) if card.aux else 0)
-    inputs = preprocessor.as_inputs(torch.zeros(1, bands, side, side, device=device))
-    classes = max(network.encode_decode(inputs, [{"img_shape": (side, side)}]).shape[1], 2)
-    if classes != len(card.classes):
-        raise ValueError(f"it has {classes} classes, and the dataset has {len(card.classes)}.")
-
-    imported = as_list((runner.cfg.get("custom_imports") or {}).get("imports"))
-    modules = {type(module).__module__ for module in network.modules()}
-    for name in imported:
+def _warn_of_own_modules(runner: Runner, card: ModelCard) -> None:
+    modules = {part.__module__ for part in part_classes(card.config)}
+    for name in as_list((runner.cfg.get("custom_imports") or {}).get("imports")):
         is_used = any(f"{module}.".startswith(f"{name}.") for module in modules)
         if is_used and name.split(".")[0] not in ("mmseg_mining", "mmpretrain"):
             runner.logger.warning(
@@ -175,4 +140,4 @@ class TeacherHook(Hook):
     """Load the model file that the config's `teacher` names."""
 
     def before_train(self, runner: Runner) -> None:
-        runner.network.set_teacher(load_model(runner.cfg.teacher)[0])
+        runner.network.set_teacher(move_to(load_model(runner.cfg.teacher).network, runner.device))

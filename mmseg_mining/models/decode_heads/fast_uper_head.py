@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mmseg_mining.ops import pyramid_conv
 
 # Spreading costs more the larger the map is, and saves more the wider it is.
-LONGEST_SIDE_PER_CHANNEL = 2
+LONGEST_SIDE_PER_CHANNEL = 3
 
 
 @MODELS.register_module()

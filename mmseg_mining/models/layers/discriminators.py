@@ -64,7 +64,7 @@ class ImageHistory(nn.Module):
 
     def forward(self, fakes: Tensor) -> Tensor:
         shown = []
-        for fake in fakes.detach():
+        for fake in fakes.detach().nan_to_num(0, 0, 0):  # an overflow must not come round again
             if len(self._images) < self.size:
                 self._images.append(fake)
             elif self.size and torch.rand(()) < 0.5:

@@ -7,7 +7,7 @@ from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from mmseg_mining.models.layers.ss2d import SS2D
-from mmseg_mining.ops import dwt, idwt
+from mmseg_mining.ops import adaptive_mean, dwt, idwt
 
 
 def bottleneck_mlp(in_features: int, out_features: int, channels: int) -> nn.Sequential:
@@ -87,7 +87,7 @@ class WMFE(nn.Module):
         return idwt(low, self.psi_h(high).unflatten(1, (3, -1)), f.shape[2:], self.wavelet)  # eq. 8
 
     def _enhance_low(self, ll: Tensor, f: Tensor) -> Tensor:
-        pooled = F.adaptive_avg_pool2d(f, (ll.shape[2], ll.shape[3]))
+        pooled = adaptive_mean(f, ll.shape[2], ll.shape[3])
         l_0 = self.merge_low(torch.cat([ll, pooled], 1))  # eq. 3
         z = self.token_norm(l_0.permute(0, 2, 3, 1))  # eq. 4
         low = (z + self.ss2d(z)).permute(0, 3, 1, 2)

@@ -23,6 +23,8 @@ class SWDFNeck(BaseModule):
         init_cfg: As for any mmengine module.
     """
 
+    keeps_widths = True
+
     def __init__(
         self,
         in_channels: Sequence[int],

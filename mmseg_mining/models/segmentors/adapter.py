@@ -48,7 +48,7 @@ class Adapter(TrainingSegmentor):
     ) -> tuple[Tensor, Tensor]:
         """The target's images, normalised and cut or padded to `like`, and where they have data."""
         height, width = like.shape[2:]
-        images = [getattr(sample.target, view) for sample in samples]
+        images = [self.data_preprocessor.zoomed(getattr(x.target, view)) for x in samples]
         raw = torch.stack(
             [
                 F.pad(x, (0, width - x.shape[2], 0, height - x.shape[1]), value=torch.nan)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from mmseg_mining.models.layers import GatedCue, LogitPrompt
 from mmseg_mining.models.segmentors.base import TrainingSegmentor
+from mmseg_mining.ops import adaptive_mean
 
 
 @MODELS.register_module()
@@ -60,8 +61,7 @@ class MPLNetDistiller(TrainingSegmentor):
         return {"teacher_channels": teacher["backbone"]["out_channels"]}
 
     def set_teacher(self, teacher: EncoderDecoder) -> None:
-        frozen = teacher.to(self.data_preprocessor.device).eval().requires_grad_(False)
-        self.__dict__["teacher"] = frozen
+        self.__dict__["teacher"] = teacher.eval().requires_grad_(False)
 
     @property
     def cue_chance(self) -> float:
@@ -105,7 +105,5 @@ class MPLNetDistiller(TrainingSegmentor):
         """Over every pixel that has both modalities, labelled or not."""
         student, teacher = ((p.float() / self.tau).log_softmax(1) for p in (p_s, p_t))
         kl = F.kl_div(student, teacher, reduction="none", log_target=True).sum(1, keepdim=True)
-        weights = F.adaptive_avg_pool2d(
-            raw.isfinite().all(1, keepdim=True).float(), (kl.shape[2], kl.shape[3])
-        )
+        weights = adaptive_mean(raw.isfinite().all(1, keepdim=True).float(), *kl.shape[2:])
         return self.tau**2 * (kl * weights).sum() / weights.sum().clamp(min=1)

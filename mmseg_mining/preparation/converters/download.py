@@ -121,8 +121,8 @@ def images_and_masks(download: Download) -> tuple[list[Path], list[Path]]:
     return [path for path in rasters if path not in masks], sorted(masks)
 
 
-def published_splits(download: Download, images: Sequence[Path]) -> dict[Path, str]:
-    """Each image's split, from its path or from lists such as `train.txt`."""
+def splits_of(download: Download, files: Sequence[Path]) -> dict[Path, str | None]:
+    """Each file's split, from its path or from lists such as `train.txt`."""
     listed = {
         Path(line.split()[0].replace("\\", "/")).stem: split
         for path in download.names
@@ -130,9 +130,11 @@ def published_splits(download: Download, images: Sequence[Path]) -> dict[Path, s
         for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         if line.strip()
     }
-    splits = {
-        path: listed.get(path.stem) or _split_named(_words(download.names[path])) for path in images
-    }
+    return {x: listed.get(x.stem) or _split_named(_words(download.names[x])) for x in files}
+
+
+def published_splits(download: Download, images: Sequence[Path]) -> dict[Path, str]:
+    splits = splits_of(download, images)
     if unplaced := [path for path, split in splits.items() if split is None]:
         raise InputError(
             download.source,

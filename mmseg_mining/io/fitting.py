@@ -1,29 +1,21 @@
 """Fitting a scene to a model's bands, units and pixel size, or saying why it cannot be."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mmseg_mining.errors import InputError
-from mmseg_mining.geo.grid import blocks
-from mmseg_mining.inference.tiling import Predict, fill_gaps
 from mmseg_mining.io.bands import is_rgb_out_of_order, match_bands
 from mmseg_mining.io.radiometry import (
     REFLECTANCE_UNIT,
     Jitter,
     Levels,
     find_mismatch,
-    restorations,
     suggest_conversion,
 )
 from mmseg_mining.io.scene import SOURCE_BANDS_TAG, Scene
 from mmseg_mining.io.stored import Imagery, describe_range
-
-PROBED_PIXELS = 2_000_000
-# The mapped area may move by this share of itself, plus this share of the ground.
-STEADY, NEGLIGIBLE = 0.1, 0.0005
 
 
 @dataclass(frozen=True)
@@ -51,43 +43,6 @@ def fit_scene(
     listed = ", ".join(map(str, numbers))
     note = f"Bands {listed} were taken by position, as in training: no names confirm the order."
     return Fit(_in_model_units(scene, imagery, jitter, check), [note] if is_assumed else [])
-
-
-def check_steady(scene: Scene, imagery: Imagery, predict: Predict, side: int) -> None:
-    """Where only the jitter admits a scene, see that the model does bear it on this ground.
-
-    Some windows are mapped as they are, and again as brought back to the training data's levels.
-    """
-    sample = scene.clear_sample()
-    if not (
-        sample.size and (mismatch := find_mismatch(Levels.of(sample, imagery), imagery, Jitter()))
-    ):
-        return
-    changes = [(1, np.zeros(len(sample))), *restorations(sample, imagery)]
-    windows = blocks(scene.grid.whole, side)
-    random.Random(0).shuffle(windows)
-    areas, pixels = np.zeros(len(changes)), 0
-    for window in windows:
-        image = scene.read(window)
-        if not (is_clear := ~np.isnan(image[0])).any():
-            continue
-        padding = [(0, 0), (0, side - window.height), (0, side - window.width)]
-        image = fill_gaps(np.pad(image, padding, constant_values=np.nan))
-        views = np.stack(
-            [image * gain + offsets[:, None, None] for gain, offsets in changes], dtype=np.float32
-        )
-        classes = predict(views).argmax(1)[:, : window.height, : window.width]
-        areas += (classes[:, is_clear] > 0).sum(1)
-        if (pixels := pixels + is_clear.sum()) >= PROBED_PIXELS:
-            break
-    if np.ptp(areas) > STEADY * areas.min() + NEGLIGIBLE * pixels:
-        raise InputError(
-            scene,
-            f"is unlike the model's training data ({mismatch}), and that sways the map: "
-            f"{areas[0] / pixels:.1%} of the ground is mapped as it is, and "
-            f"{' or '.join(f'{x / pixels:.1%}' for x in areas[1:])} at the training data's levels.",
-            _remedy(scene, imagery),
-        )
 
 
 def choose_bands(
@@ -150,11 +105,11 @@ def _in_model_units(scene: Scene, imagery: Imagery, jitter: Jitter, check: bool)
         f"has values {describe_range(np.percentile(sample, [1, 99], axis=1))}"
         f"{' once scaled' if readings[0].is_converted else ''}, but the model was trained on "
         f"values {describe_range(imagery.value_range)}: {mismatch}.",
-        _remedy(scene, imagery),
+        remedy_for_units(scene, imagery),
     )
 
 
-def _remedy(scene: Scene, imagery: Imagery) -> str:
+def remedy_for_units(scene: Scene, imagery: Imagery) -> str:
     stored = Levels.of(scene.with_units((1, 0)).clear_sample(), imagery)
     return suggest_conversion((stored.dark, stored.bright), imagery) + (
         "Check the product's metadata, and convert with --scale and --offset; hide clouds with "
