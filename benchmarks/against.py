@@ -1,7 +1,7 @@
 """Whole commands, side by side with another checkout of this package.
 
     git worktree add ../baseline 60817b0
-    python benchmarks/against.py ../baseline MODEL TILES {scene,batch,aoi,accuracy} [--labels VECTOR]
+    python benchmarks/against.py ../baseline MODEL TILES... {scene,batch,aoi,accuracy}
 
 TILES are square GeoTIFFs of one size. The scene is a deflated mosaic of them, with no overviews.
 """
@@ -28,7 +28,9 @@ def write_mosaic(tiles: Sequence[Path], path: Path, count: int) -> None:
         side, names = min(first.shape), first.descriptions
         layout = {"tiled": True, "blockxsize": 256, "blockysize": 256, "compress": "deflate"}
         profile = first.profile | layout | {"height": count * side, "width": count * side}
-    with rasterio.open(path, "w", **profile, bigtiff="if_safer", num_threads="all_cpus") as mosaic:
+    profile |= {"bigtiff": "if_safer", "num_threads": "all_cpus"}
+    # A small cache, since the peak memory of a child process starts from this one's.
+    with rasterio.Env(GDAL_CACHEMAX=2**26), rasterio.open(path, "w", **profile) as mosaic:
         mosaic.descriptions = names
         for index, tile in zip(range(count**2), itertools.cycle(tiles)):
             with rasterio.open(tile) as source:
@@ -67,8 +69,8 @@ def accuracy(
         jumps = np.array([np.abs(np.diff(x, axis=0)).mean(1) for x in (percent, percent.T)])
         inner = jumps[:, np.abs((np.arange(jumps.shape[1]) + side / 2) % side - side / 2) > 16]
         print(
-            f"{name}: IoU {_iou(maps, truths):.1f} on the tiles and {_iou([mosaic], [whole]):.1f} on "
-            f"the mosaic, whose largest jump is {inner.max() / np.median(inner):.1f}x the median"
+            f"{name}: IoU {_iou(maps, truths):.1f} on the tiles and {_iou([mosaic], [whole]):.1f} "
+            f"on the mosaic, whose largest jump is {inner.max() / np.median(inner):.1f}x the median"
         )
 
 

@@ -1,6 +1,7 @@
 """Parameters, FLOPs and speed of some configs' networks, with random weights.
 
-All are channels last, and share the same threads. Ratios are of time, to the first config's.
+All are channels last, and share the same threads. Ratios are to the first config's speed. With
+--as-predict, all but the first run as `predict` runs them.
 
     python benchmarks/model_cost.py CONFIG... [--size 256] [--batch 1] [--train] [--device cuda]
 """
@@ -17,7 +18,9 @@ from torch import Tensor, nn
 
 from mmseg_mining.apis import load_config
 from mmseg_mining.evaluation.cost import count_flops, count_parameters
+from mmseg_mining.inference.backends import TorchBackend
 from mmseg_mining.models.loading import inference_config
+from mmseg_mining.runtime import keeping_freed_memory
 
 LAYOUT = torch.channels_last
 
@@ -35,6 +38,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--train", action="store_true", help="time a step of AdamW")
+    parser.add_argument("--as-predict", choices=["float32", "half"], help="in this precision")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=20)
     args = parser.parse_args()
@@ -48,15 +52,20 @@ def main() -> None:
         inputs = inputs.to(args.device, memory_format=LAYOUT)
         sizes[name] = count_parameters(model) / 1e6, count_flops(model, inputs[:1]) / 1e9
         cases[name] = partial(torch.no_grad()(model), inputs)
+        if args.as_predict and len(cases) > 1:
+            backend = TorchBackend(model, args.device, is_own=True)
+            windows = inputs.contiguous().cpu().numpy()
+            cases[name] = partial(backend, windows, args.as_predict == "half")
         if args.train:
             optimizer = torch.optim.AdamW(model.parameters(), 5e-5)
             cases[name] = partial(training_step, model.train(), inputs, optimizer)
-    seconds = take_turns(cases, args.seconds)
+    with keeping_freed_memory():
+        seconds = take_turns(cases, args.seconds)
     for name, (parameters, flops) in sizes.items():
-        ratio = seconds[name] / seconds[args.configs[0]]
+        ratio = seconds[args.configs[0]] / seconds[name]
         print(
             f"{name}: {parameters:.1f} M parameters, {flops:.1f} GFLOP a tile, "
-            f"{1000 * seconds[name]:.0f} ms a batch, {ratio:.2f}x"
+            f"{1000 * seconds[name]:.0f} ms a batch, {ratio:.2f}x as fast"
         )
 
 

@@ -59,7 +59,7 @@ class Overflowing(AmpOptimWrapper):
     @contextmanager
     def optim_context(self, model):
         factor = math.inf if self._inner_count in self.steps else 1
-        with model.decode_head.fusion.conv.register_forward_hook(lambda *call: call[2] * factor):
+        with model.decode_head.align[0].conv.register_forward_hook(lambda *call: call[2] * factor):
             yield
 
 

@@ -11,6 +11,7 @@ import shapely
 from rasterio.windows import Window
 
 from mmseg_mining.classes import IGNORE, MapClass
+from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane, merge_grids
 from mmseg_mining.geo.projection import LON_LAT
@@ -20,7 +21,7 @@ from mmseg_mining.io.polygon_map import PolygonMap
 from mmseg_mining.io.vectors import Layer
 
 ReadClasses = Callable[[Window], np.ndarray]
-# The probability of each pixel's class, given the window and those classes.
+# The probability, in per cent, of each pixel's class, given the window and those classes.
 ReadConfidence = Callable[[Window, np.ndarray], np.ndarray]
 # Metres. Thinner shapes and gaps are rounding errors between edges that were meant to be one.
 HAIRLINE = 0.02
@@ -76,7 +77,7 @@ def raster_map(
                 {
                     "polygon": plane.from_pixels(regions.polygons, grid),
                     "class_id": regions.classes,
-                    "confidence": regions.means,
+                    "confidence": regions.means / 100,
                     "pixels": shapely.area(regions.polygons),
                     "geometry": grid.to_map(regions.polygons, None),
                 }
@@ -141,6 +142,12 @@ def vector_map(
         is_tidy: Whether they are as a result wrote them: apart, and with their confidence.
     """
     features, ids, crs = polygons.layer.features, polygons.ids, polygons.layer.features.crs
+    if plane.crs and not plane.can_hold(features.geometry.to_numpy(), crs):
+        raise InputError(
+            polygons.layer.source,
+            "holds shapes the size of countries, on opposite sides of the globe.",
+            "Check that it is the right layer. If it is, measure each continent on its own.",
+        )
     shapes = drawn = plane.from_crs(features.geometry.to_numpy(), crs)
     extent = polygons.extent_on(plane)
     seen = plane.cover_of(polygons.observed.features) if polygons.observed else None

@@ -119,7 +119,10 @@ def _confidence_beside(classes: ClassMap, stack: ExitStack) -> ReadConfidence | 
     def read(window: Window, ids: np.ndarray) -> np.ndarray:
         with reading(path):
             percent = raster.read(window=window)
-        return np.take_along_axis(percent, np.minimum(ids, raster.count - 1)[None], 0)[0] / 100
+        own = percent[0]
+        for index in range(1, raster.count):
+            np.copyto(own, percent[index], where=ids == index)
+        return own
 
     return read
 

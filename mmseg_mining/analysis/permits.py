@@ -111,6 +111,8 @@ class PermitTally:
         """Count some patches, and return the parts of them that lie outside every permit."""
         polygons, ids = patches.polygon.to_numpy(), patches.class_id.to_numpy(int)
         pieces, patch_of = small_pieces(polygons)
+        near = np.unique(self._grown.query(pieces)[0])
+        pieces, patch_of = repaired(pieces[near]), patch_of[near]
         piece, permit = self._grown.query(pieces, "intersects")
         patch, covers = patch_of[piece], self._grown.geometries
         areas = shapely.area(shapely.intersection(pieces[piece], covers[permit]))
@@ -145,7 +147,7 @@ class PermitTally:
     def table(self, counted: Sequence[int]) -> list[dict[str, Any]]:
         """A row for each permit on the map. Land in two permits is in both rows."""
         hectares, observed, rows = self._map.plane.hectares, self._map.observed, []
-        seen = shapely.STRtree(small_pieces(np.array([observed]))[0])
+        seen = shapely.STRtree(repaired(small_pieces(np.array([observed]))[0]))
         for index, inside in zip(self._listed, self._inside, strict=True):
             shape = self._shapes[index]
             parts = shapely.intersection(seen.geometries[seen.query(shape)], shape)

@@ -1,10 +1,10 @@
 from ._demo import demo as demo
 from ._doctor import doctor as doctor
+from ._explain import explain as explain
+from ._explain import export as export
 from ._measure import change as change
 from ._measure import measure as measure
 from ._measure import roads as roads
-from ._predict import explain as explain
-from ._predict import export as export
 from ._predict import load_model as load_model
 from ._predict import predict as predict
 from ._prepare import check as check

@@ -5,12 +5,14 @@ left out take that function's defaults.
 """
 
 import argparse
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from mmseg_mining import __version__, apis
 from mmseg_mining.cli.commands import COMMANDS
@@ -40,6 +42,18 @@ def _restart_in_utf8() -> None:
             os.execv(sys.executable, [arguments[0], b"-Xutf8", *arguments[1:]])
 
 
+def _imported(command: str, for_good: bool) -> Callable[..., Any]:
+    """Libraries stay to the end, so the collector need not search them, now or at the exit."""
+    if not for_good:
+        return getattr(apis, command)
+    gc.disable()
+    try:
+        return getattr(apis, command)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     if argv is None:
         _restart_in_utf8()
@@ -53,7 +67,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        result = getattr(apis, command)(**options)
+        result = _imported(command, for_good=argv is None)(**options)
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import Compose
@@ -10,6 +11,7 @@ from mmengine.structures import PixelData
 from mmseg.registry import DATASETS
 
 from mmseg_mining.datasets.folder import FolderDataset
+from mmseg_mining.datasets.loading import LoadCrop, crop_first
 from mmseg_mining.datasets.transforms import RandomZoom
 from mmseg_mining.io.dataset_folder import Manifest
 
@@ -40,17 +42,22 @@ class AdaptationDataset(FolderDataset):
         self.target_paths = [
             tile.image_path(Path(target_root)) for tile in target.tiles_of("train")
         ]
-        self._load_target = Compose(target_pipeline)
+        self._load_target = Compose(crop_first(Compose(target_pipeline).transforms))
         self._strengthen = Compose(strong_pipeline) if strong_pipeline else None
 
         own, other = self.manifest.imagery, target.imagery
-        self._gain = np.divide(other.std, own.std).astype(np.float32)
-        self._offset = (other.mean - self._gain * own.mean).astype(np.float32)
+        gain = np.divide(other.std, own.std)
+        self._conversion = np.column_stack([np.diag(gain), other.mean - gain * own.mean])
         self._deviation = other.deviation
         self.pixel_size = other.pixel_size
         zoom = own.pixel_size / other.pixel_size if own.pixel_size and other.pixel_size else 1
-        # After the image and its mask are loaded, and before they are augmented.
-        self.pipeline.transforms[2:2] = [self._in_target_units, RandomZoom((zoom, zoom))]
+        steps, to_scale = self.pipeline.transforms, RandomZoom((zoom, zoom))
+        # After the image and its mask are loaded, and before their values are augmented.
+        if isinstance(steps[0], LoadCrop):
+            steps[0].zooms.append(to_scale)
+            steps.insert(1, self._in_target_units)
+        else:
+            steps[2:2] = [self._in_target_units, to_scale]
 
     def target_image(self, index: int) -> np.ndarray:
         """(H, W, bands), in its own units."""
@@ -69,6 +76,6 @@ class AdaptationDataset(FolderDataset):
         return data
 
     def _in_target_units(self, results: dict) -> dict:
-        results["img"] = results["img"] * self._gain + self._offset
+        results["img"] = np.atleast_3d(cv2.transform(results["img"], self._conversion))
         results["deviation"] = self._deviation
         return results

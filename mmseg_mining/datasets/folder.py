@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from mmseg.datasets import BaseSegDataset
 from mmseg.registry import DATASETS
 
+from mmseg_mining.datasets.loading import crop_first
 from mmseg_mining.errors import InputError, bullet_list
 from mmseg_mining.io.dataset_folder import BENCHMARKS, MANIFEST, Manifest, Tile
 
@@ -37,6 +38,7 @@ class FolderDataset(BaseSegDataset):
             )
         metainfo = {"classes": classes, "palette": self.manifest.palette}
         super().__init__(data_root=str(data_root), metainfo=metainfo, **kwargs)
+        self.pipeline.transforms = crop_first(self.pipeline.transforms)
 
     def load_data_list(self) -> list[dict]:
         tiles = self.manifest.tiles_of(self.split)

@@ -1,5 +1,7 @@
 """Augmentation for any bands and units."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
@@ -15,17 +17,23 @@ class RandomZoom(BaseTransform):
     def __init__(self, ratio_range: tuple[float, float] = (0.5, 2.0)) -> None:
         self.ratio_range = ratio_range
 
+    def draw(self) -> float:
+        return np.exp(np.random.uniform(*np.log(self.ratio_range)))
+
     def transform(self, results: dict) -> dict:
-        ratio = np.exp(np.random.uniform(*np.log(self.ratio_range)))
-        height, width = (max(1, round(side * ratio)) for side in results["img"].shape[:2])
-        results["img"] = np.atleast_3d(cv2.resize(results["img"], (width, height)))
-        results["img_shape"] = (height, width)
-        for key in results.get("seg_fields", []):
-            # Plain INTER_NEAREST would shift the mask half a pixel against the image.
-            results[key] = cv2.resize(
-                results[key], (width, height), interpolation=cv2.INTER_NEAREST_EXACT
-            )
-        return results
+        ratio = self.draw()
+        return resize_sample(results, *(max(1, round(n * ratio)) for n in results["img"].shape[:2]))
+
+
+def resize_sample(results: dict, height: int, width: int) -> dict:
+    results["img"] = np.atleast_3d(cv2.resize(results["img"], (width, height)))
+    results["img_shape"] = (height, width)
+    for key in results.get("seg_fields", []):
+        # Plain INTER_NEAREST would shift the mask half a pixel against the image.
+        results[key] = cv2.resize(
+            results[key], (width, height), interpolation=cv2.INTER_NEAREST_EXACT
+        )
+    return results
 
 
 @TRANSFORMS.register_module()
@@ -33,10 +41,13 @@ class RandomDihedral(BaseTransform):
     """One of the eight flips and quarter turns: ground seen from above has no upright."""
 
     def transform(self, results: dict) -> dict:
-        turns, flip = np.random.randint(4), np.random.randint(2)
+        mirror, is_transposed = (None, 0, 1, -1)[np.random.randint(4)], np.random.randint(2)
         for key in ("img", *results.get("seg_fields", [])):
-            turned = np.rot90(results[key], turns)
-            results[key] = np.ascontiguousarray(turned[::-1] if flip else turned)
+            # OpenCV moves a pixel's bands together, and NumPy each on its own.
+            layer = results[key]
+            moved = _by_fours(cv2.transpose, layer) if is_transposed else layer
+            moved = moved if mirror is None else cv2.flip(moved, mirror)
+            results[key] = np.atleast_3d(moved) if layer.ndim == 3 else moved
         results["img_shape"] = results["img"].shape[:2]
         return results
 
@@ -56,10 +67,12 @@ class RandomWarp(BaseTransform):
         matrix = matrix @ [[1, shear, -shear * y], [0, 1, 0], [0, 0, 1]]
 
         def warp(layer: np.ndarray, flags: int, fill: float) -> np.ndarray:
-            return cv2.warpAffine(layer, matrix, (width, height), flags=flags, borderValue=fill)
+            return cv2.warpAffine(
+                layer, matrix, (width, height), flags=flags, borderValue=[fill] * 4
+            )
 
-        bands = np.moveaxis(np.atleast_3d(results["img"]), 2, 0)
-        results["img"] = np.dstack([warp(band, cv2.INTER_LINEAR, np.nan) for band in bands])
+        image = np.atleast_3d(results["img"])
+        results["img"] = _by_fours(lambda bands: warp(bands, cv2.INTER_LINEAR, np.nan), image)
         for key in results.get("seg_fields", []):
             results[key] = warp(results[key], cv2.INTER_NEAREST, IGNORE)
         return results
@@ -100,11 +113,11 @@ class RandomRadiometry(BaseTransform):
         self.offset, self.band_offset = offset, band_offset
 
     def transform(self, results: dict) -> dict:
-        stack = np.atleast_3d(results["img"]).astype(np.float32)
+        stack = np.atleast_3d(results["img"]).astype(np.float32, copy=False)
         image = stack[..., : results.get("image_bands")]
-        valid = image[~np.isnan(image[..., 0])]
-        if not valid.size:
+        if not (statistics := _band_statistics(image)):
             return results
+        mean, std = statistics
         bands = image.shape[-1]
         brightness, contrast, saturation = np.exp(np.random.uniform(-self.limits, self.limits))
         gains = brightness * np.exp(np.random.uniform(-self.band_limit, self.band_limit, bands))
@@ -112,12 +125,13 @@ class RandomRadiometry(BaseTransform):
             contrast = -contrast
         shifts = np.random.uniform(-self.offset, self.offset)
         shifts += np.random.uniform(-self.band_offset, self.band_offset, bands)
-        deviation = results.get("deviation") or valid.std(0, dtype=np.float64).mean()
-        mean = valid.mean(0, dtype=np.float64)
+        deviation = results.get("deviation") or std.mean()
         mixing = contrast * (saturation * np.eye(bands) + (1 - saturation) / bands)
         offset = gains * (mean - mean @ mixing) + shifts * deviation
-        image[:] = image @ (mixing * gains).astype(np.float32) + offset.astype(np.float32)
-        results["img"] = stack
+        changed = np.atleast_3d(cv2.transform(image, np.vstack([mixing * gains, offset]).T))
+        results["img"] = (
+            changed if bands == stack.shape[2] else np.dstack([changed, stack[..., bands:]])
+        )
         return results
 
 
@@ -130,9 +144,12 @@ class RandomNoise(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         image = results["img"]
-        if np.isfinite(image).any():
-            noise = np.random.normal(0, self.sigma * np.nanstd(image), image.shape)
-            results["img"] = image + noise.astype(np.float32)
+        if statistics := _band_statistics(np.atleast_3d(image)):
+            mean, std = statistics
+            cv2.setRNGSeed(np.random.randint(2**31))  # its generator is several times NumPy's speed
+            sigma = self.sigma * np.sqrt(mean.var() + np.mean(std**2))
+            noise = cv2.randn(np.empty((len(image), image[0].size), np.float32), 0, sigma)  # type: ignore[call-overload]
+            results["img"] = image + noise.reshape(image.shape)
         return results
 
 
@@ -152,9 +169,33 @@ class RoadDropout(BaseTransform):
         image, road = results["img"], results["gt_seg_map"] == 1
         if road.any():
             coarse = np.random.random([side // self.length + 2 for side in road.shape])
-            field = cv2.resize(coarse, road.shape[::-1], interpolation=cv2.INTER_CUBIC)
+            field = cv2.resize(
+                coarse.astype(np.float32), road.shape[::-1], interpolation=cv2.INTER_CUBIC
+            )
             covered = road & (field < np.quantile(field[road], np.random.uniform(*self.share)))
-            shift = np.random.choice([-2, 2], 2) * self.length
-            ground = np.roll(image, shift, axis=(0, 1))
-            results["img"] = np.where(covered[..., None], ground, image)
+            (rows, cols), (down, across) = (
+                covered.nonzero(),
+                np.random.choice([-2, 2], 2) * self.length,
+            )
+            results["img"] = image.copy()
+            results["img"][rows, cols] = image[
+                (rows - down) % len(road), (cols - across) % road.shape[1]
+            ]
         return results
+
+
+def _by_fours(operation: Callable[[np.ndarray], np.ndarray], layer: np.ndarray) -> np.ndarray:
+    """Some of OpenCV's functions take at most four bands, and all drop the axis of a lone one."""
+    if layer.ndim == 2:
+        return operation(layer)
+    parts = [operation(layer[..., first : first + 4]) for first in range(0, layer.shape[2], 4)]
+    return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
+
+
+def _band_statistics(image: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each band's mean and deviation over the pixels that have data, if any do."""
+    has_data = ~np.isnan(image[..., 0])
+    if not has_data.any():
+        return None
+    mean, std = cv2.meanStdDev(image, mask=None if has_data.all() else has_data.view(np.uint8))
+    return mean.ravel(), std.ravel()

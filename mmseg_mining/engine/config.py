@@ -39,6 +39,14 @@ TRAINING = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler",
 class ResolvedConfig(Config):
     """What `resolve_config` returns. A runner takes it as it is."""
 
+    @property
+    def pretty_text(self) -> str:
+        """mmengine asks at the start, and twice for each checkpoint, and formatting is slow."""
+        state = repr(self._cfg_dict)
+        if self.__dict__.get("_formatted", ("",))[0] != state:
+            self.__dict__["_formatted"] = state, super().pretty_text
+        return self.__dict__["_formatted"][1]
+
 
 @dataclass(frozen=True)
 class Scoring:

@@ -185,6 +185,13 @@ class MiningRunner(Runner):
         fix_class_weights(built)
         return built
 
+    def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(dataloader, dict):
+            usual = {"pin_memory": self.device.type == "cuda"}
+            dataloader = {**usual, "persistent_workers": True, **dataloader}
+            dataloader["persistent_workers"] &= bool(dataloader.get("num_workers"))
+        return super().build_dataloader(dataloader, *args, **kwargs)
+
     def build_evaluator(self, evaluator: Any) -> Any:
         try:
             return super().build_evaluator(evaluator)

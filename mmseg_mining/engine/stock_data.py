@@ -16,6 +16,7 @@ from mmengine.registry import DefaultScope
 from mmseg.registry import DATASETS
 from torch import nn
 
+import mmseg_mining.datasets  # noqa: F401
 from mmseg_mining.classes import IGNORE
 from mmseg_mining.engine.config import name_of
 from mmseg_mining.errors import InputError

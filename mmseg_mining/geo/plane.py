@@ -10,7 +10,6 @@ import pyproj
 import shapely
 from affine import Affine
 from rasterio.windows import Window
-from scipy.interpolate import make_interp_spline
 
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.projection import (
@@ -21,11 +20,13 @@ from mmseg_mining.geo.projection import (
     metres_per_unit,
     reproject,
 )
-from mmseg_mining.geo.shapes import repaired, touching_groups
+from mmseg_mining.geo.shapes import repaired, spans, touching_groups
 
 SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
 LONGEST_EDGE = 100
+# Shapes the size of countries get longer edges, of this share of the widest.
+EDGES_ACROSS = 5000
 UPSIDE_DOWN = Affine.scale(1, -1)
 
 
@@ -65,7 +66,10 @@ class Plane:
         return self.from_pixels(np.array([grid.outline]), grid)[0]
 
     def from_crs(self, geometry: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
-        dense = shapely.segmentize(geometry, LONGEST_EDGE / metres_per_unit(crs))
+        edge = max(
+            LONGEST_EDGE / metres_per_unit(crs), spans(geometry).max(initial=0) / EDGES_ACROSS
+        )
+        dense = shapely.segmentize(geometry, edge)
         return repaired(reproject(dense, crs, self.crs))
 
     def cover_of(self, features: gpd.GeoDataFrame) -> shapely.Geometry:
@@ -84,6 +88,12 @@ class Plane:
         farthest = np.hypot(*shapely.get_coordinates(geometry).T).max(initial=0)
         return 1 / max(1 - (farthest / (2 * WGS84.a)) ** 2, 0.01)
 
+    def can_hold(self, geometry: np.ndarray, crs: pyproj.CRS) -> bool:
+        """Not large shapes on the far side of the globe, which the plane stretches into its rim."""
+        large = geometry[spans(geometry) * metres_per_unit(crs) > LONGEST_EDGE * EDGES_ACROSS]
+        distances = np.hypot(*shapely.get_coordinates(reproject(large, crs, self.crs)).T)
+        return bool((distances < 1.95 * WGS84.a).all())
+
     def hectares(self, area: float | None) -> float | None:
         if area is None or self.crs is None:
             return None
@@ -95,9 +105,14 @@ class Plane:
         rows, cols = np.linspace(top, bottom, 5), np.linspace(left, right, 5)
         y, x = np.meshgrid(rows, cols, indexing="ij")
         areas = shapely.area(grid.to_map(shapely.box(x - 0.5, y - 0.5, x + 0.5, y + 0.5), self.crs))
-        down = make_interp_spline(rows, np.eye(5))(np.arange(top, bottom) + 0.5)
-        across = make_interp_spline(cols, np.eye(5))(np.arange(left, right) + 0.5)
+        down, across = (_quartic_weights(count) for count in (bottom - top, right - left))
         return down @ areas @ across.T
+
+
+def _quartic_weights(pixels: int) -> np.ndarray:
+    """(pixels, 5): from values at five even steps along a window to its pixels' centres."""
+    centres = (np.arange(pixels) + 0.5) / pixels
+    return np.vander(centres, 5) @ np.linalg.inv(np.vander(np.linspace(0, 1, 5)))
 
 
 def local_planes(points: np.ndarray, crs: Any) -> Iterator[tuple[np.ndarray, Plane]]:

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from mmseg_mining.geo.grid import window_box
 
-PIECE_VERTICES = 2000
+PIECE_VERTICES = 500
 
 
 def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
@@ -34,6 +34,7 @@ def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cut shapes into pieces of few vertices, and say which shape each piece is of.
 
     Meeting a shape of many holes with many others costs their product; meeting its pieces does not.
+    A piece can be drawn as it is, but must be `repaired` before it meets another.
     """
     pieces, origin = np.array(shapes, object), np.arange(len(shapes))
     for _ in range(20):
@@ -52,7 +53,13 @@ def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             )
         pieces = np.concatenate([pieces[~is_large], np.array(halves, object)])
         origin = np.concatenate([origin[~is_large], origin[is_large].repeat(2)])
-    return repaired(pieces), origin
+    return pieces, origin
+
+
+def spans(geometry: np.ndarray) -> np.ndarray:
+    """The diagonal of each shape's bounds. An empty one's is 0."""
+    left, bottom, right, top = np.atleast_2d(shapely.bounds(geometry)).T
+    return np.nan_to_num(np.hypot(right - left, top - bottom))
 
 
 def touching_groups(polygons: np.ndarray, distance: float = 0) -> np.ndarray:

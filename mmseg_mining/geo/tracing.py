@@ -1,6 +1,8 @@
 """Turning a class raster into polygons, block by block, and whole across the blocks' edges."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +44,7 @@ def trace(read: ReadBlock, grid: Grid) -> Iterator[Regions]:
     open_parts = _OpenParts()
     above = np.full(grid.width, -1)  # the number of the open part in the row above, or -1
     beside = np.empty(0, int)
-    for block in blocks(grid.whole, BLOCK):
-        regions, labels = _trace_block(*read(block), block)
+    for block, regions, labels in _traced_blocks(read, grid):
         edges = labels[0], labels[-1], labels[:, 0], labels[:, -1]
         is_open = np.isin(np.arange(len(regions.classes)), np.concatenate(edges))
         numbers = np.full(len(is_open) + 1, -1)  # the last entry serves label -1
@@ -62,6 +63,17 @@ def trace(read: ReadBlock, grid: Grid) -> Iterator[Regions]:
             yield from open_parts.close(still_open=set() if is_last_row else set(above.tolist()))
 
 
+def _traced_blocks(read: ReadBlock, grid: Grid) -> Iterator[tuple[Window, Regions, np.ndarray]]:
+    """Other threads trace the blocks, while this one reads the next and joins the last."""
+    with ThreadPoolExecutor(2) as workers:
+        waiting: deque[tuple[Window, Future]] = deque()
+        for block in blocks(grid.whole, BLOCK):
+            waiting.append((block, workers.submit(_trace_block, *read(block), block)))
+            if len(waiting) > 2:
+                yield waiting[0][0], *waiting.popleft()[1].result()
+        yield from ((block, *traced.result()) for block, traced in waiting)
+
+
 def _trace_block(
     classes: np.ndarray, values: np.ndarray | None, block: Window
 ) -> tuple[Regions, np.ndarray]:
@@ -77,7 +89,9 @@ def _trace_block(
     corner = Affine.translation(block.col_off, block.row_off)
     for outline, index in shapes(labels, traced, transform=corner):
         shell, *holes = outline["coordinates"]
-        polygons[int(index)] = shapely.Polygon(shell, holes)
+        polygons[int(index)] = shapely.polygons(
+            shapely.linearrings(shell), [shapely.linearrings(x) for x in holes] or None
+        )
     inside = labels[traced]
     region_classes[inside] = classes[traced]
     means = np.full(count, np.nan)

@@ -1,6 +1,7 @@
 """What runs a network: PyTorch on any device, or ONNX Runtime."""
 
 import copy
+import re
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -16,9 +17,13 @@ from mmseg_mining.inference.tiling import fill_gaps
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.models.devices import choose_device, is_fast_at_half, move_to
 from mmseg_mining.models.folding import fold_norms
+from mmseg_mining.models.layers import CrossScan
 from mmseg_mining.models.probabilities import Probabilities
+from mmseg_mining.ops.scan_backends import backend_for
 
 INPUT, OUTPUT = "image", "probabilities"
+# What these make of a pixel, and the work of that, depend much on how many others there are.
+GLOBAL_PARTS = re.compile("Attention|Attn|Transformer|NonLocal|GroupNorm|InstanceNorm|EMA|Mixer")
 
 
 class Backend(Protocol):
@@ -28,15 +33,20 @@ class Backend(Protocol):
         half: The name of its half-precision type, if it has one.
         is_fast_at_half: Whether that is any quicker on its device.
         is_on_cpu: Whether it computes in the thread that calls it.
+        is_local: Whether its network bears larger windows than it was validated on.
         side: The only side of window that it takes, if there is only one.
     """
 
     half: str | None
     is_fast_at_half: bool
     is_on_cpu: bool
+    is_local: bool
     side: int | None
 
     def __call__(self, windows: np.ndarray, in_half: bool = False) -> np.ndarray: ...
+
+    def warm_up(self) -> None:
+        """Do what would otherwise hold up the first window."""
 
 
 class TorchBackend:
@@ -51,6 +61,7 @@ class TorchBackend:
         self.half = {"cpu": "bfloat16", "cuda": "float16"}.get(self._device.type)
         self.is_fast_at_half = is_fast_at_half(self._device)
         self.is_on_cpu = self._device.type == "cpu"
+        self.is_local = not any(GLOBAL_PARTS.search(type(x).__name__) for x in network.modules())
         self._own = threading.local()
 
     @torch.inference_mode()
@@ -60,6 +71,10 @@ class TorchBackend:
             precision = torch.autocast(self._device.type, getattr(torch, self.half))
         with precision, self._own_stream():
             return self._model(torch.from_numpy(windows).to(self._device)).cpu().numpy()
+
+    def warm_up(self) -> None:
+        for states in {x.states for x in self._model.modules() if isinstance(x, CrossScan)}:
+            backend_for(self._device, states, False)
 
     def _own_stream(self) -> AbstractContextManager:
         """One for each thread, so that its copies run beside the other threads' kernels."""
@@ -75,7 +90,7 @@ class OnnxBackend:
     """An exported network. Smaller windows than its own are mirrored out to that."""
 
     half: str | None = None
-    is_fast_at_half, is_on_cpu = False, True
+    is_fast_at_half, is_on_cpu, is_local = False, True, False
 
     def __init__(self, path: Path, device: str | None = None) -> None:
         runtime = import_extra("onnxruntime")
@@ -100,6 +115,9 @@ class OnnxBackend:
                 [fill_gaps(np.pad(x, padding, constant_values=np.nan)) for x in windows]
             )
         return self._session.run([OUTPUT], {INPUT: windows})[0][..., :height, :width]
+
+    def warm_up(self) -> None:
+        pass
 
 
 def is_onnx(path: Path) -> bool:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,8 @@ from mmseg_mining.limits import check_window_size
 from mmseg_mining.runtime import progress_bar
 
 PRECISIONS = ("auto", "float32", "half")
-# Windows may grow to this side, and to twice the model's, which saves most of the overlap.
-LARGEST_GROWN = 512
+# Windows may grow to this side, and to three times the model's, which saves most of the overlap.
+LARGEST_GROWN, GROWN_OVERLAP = 768, 32
 PROBED_WINDOWS = 2
 # A pit alone is unlike any whole scene, so this much ground around an AOI is checked with it.
 CHECKED_AROUND = 256
@@ -85,11 +86,13 @@ class Mapper:
     def windowing(self) -> Windowing:
         card, divisor = self.network.card, self.network.size_divisor
         is_sliding = (card.config.get("test_cfg") or {}).get("mode") == "slide"
-        is_free = not (self.window or self.network.backend.side or card.keeps_window or is_sliding)
+        is_free = self.network.backend.is_local and not (
+            self.window or card.keeps_window or is_sliding
+        )
         size = self.window or card.window
-        size = max(size, min(2 * size, LARGEST_GROWN)) if is_free else size
+        size = max(size, min(3 * size, LARGEST_GROWN)) if is_free else size
         size += -size % divisor
-        usual = min(size // 4, max(size // 16, 32)) if is_free else min(size // 4, 128)
+        usual = min(size // 4, GROWN_OVERLAP if is_free else 128)
         overlap = usual if self.overlap is None else self.overlap
         return Windowing(size, overlap, max(divisor, 32) if is_free else None)
 
@@ -140,7 +143,10 @@ class SceneMap:
     ) -> None:
         self._mapper, self._network, self._aux, self._parts = mapper, mapper.network, aux, parts
         self.scene, self.notes = fit.scene, list(fit.notes)
-        self._lattice = Lattice(self.scene.grid.shape, mapper.windowing)
+        # A file of strips would be decompressed again for each part of a row.
+        is_tiled = self.scene.header.dataset.block_shapes[0][1] < self.scene.native_grid.width
+        run = 2 if is_tiled else self.scene.grid.width
+        self._lattice = Lattice(self.scene.grid.shape, mapper.windowing, run)
         self._in_half = self._wants_half() and self._agrees_in_half()
         self._store = PartStore(folder, digest_of([digest, self.precision]))
 
@@ -166,19 +172,21 @@ class SceneMap:
         """Put the finished parts together as the two rasters."""
         card, grid = self._network.card, self.scene.native_grid
         classes = numbered_classes(card.classes, card.palette)
-        with (
-            creating_class_raster(folder / CLASSES, grid, classes) as class_raster,
-            creating_cog(folder / PROBABILITY, grid, len(classes), "average") as probability,
-        ):
-            probability.descriptions = card.classes
-            probability.units = ["%"] * len(classes)
-            rasters: tuple[Any, ...] = class_raster, probability
-            for raster, (name, value) in product(rasters, self.scene.header.placement.items()):
-                setattr(raster, name, value)
-            for part in self._parts:
-                layers = self._store.load(part)
-                class_raster.write(layers[:1], window=part)
-                probability.write(layers[1:], window=part)
+
+        def fill(creating: AbstractContextManager, layers: slice, **declared: Any) -> None:
+            with creating as raster:
+                for name, value in {**declared, **self.scene.header.placement}.items():
+                    setattr(raster, name, value)
+                for part in self._parts:
+                    raster.write(self._store.load(part)[layers], window=part)
+
+        with ThreadPoolExecutor(1) as other:
+            written = other.submit(
+                fill, creating_class_raster(folder / CLASSES, grid, classes), np.s_[:1]
+            )
+            percent = creating_cog(folder / PROBABILITY, grid, len(classes), "average")
+            fill(percent, np.s_[1:], descriptions=card.classes, units=["%"] * len(classes))
+            written.result()
 
     def _wants_half(self) -> bool:
         """On a small scene, the trial would take longer than half precision saves."""

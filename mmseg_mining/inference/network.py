@@ -90,6 +90,7 @@ class Network:
         )
         each = max(cores // self._workers, 1)
         self._pool = ThreadPoolExecutor(self._workers, initializer=_use_threads, initargs=(each,))
+        self._pool.submit(self.backend.warm_up)  # while the first scene is being checked
         try:
             yield
         finally:
@@ -109,7 +110,7 @@ class Network:
         while batch := list(islice(upcoming, size)):
             running.append(self._pool.submit(self._predict_batch, batch, in_half))
             # Enough to keep the workers busy while the caller reads a row, or writes one.
-            if len(running) > 4 * self._workers:
+            if len(running) > self._workers + 2:
                 yield from running.popleft().result()
         while running:
             yield from running.popleft().result()

@@ -15,7 +15,7 @@ from mmseg_mining.geo.shapes import polygon_parts
 from mmseg_mining.io.scene import Scene
 
 # In the model's pixels. A window that two strips share is computed for both, so they are wide.
-HEIGHT, STRIP = 512, 6144
+HEIGHT, STRIP = 256, 6144
 STRIP_CLASSES = 4  # more than these make a strip narrower, so that it takes no more memory
 
 

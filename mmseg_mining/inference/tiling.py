@@ -6,6 +6,7 @@ areas are asked for, and by whichever process.
 
 import math
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -60,9 +61,10 @@ class _Axis:
 
 
 class Lattice:
-    """The windows over a scene of some height and width."""
+    """The windows over a scene of some height and width. Up to `run` neighbours are read as one."""
 
-    def __init__(self, shape: tuple[int, int], windowing: Windowing) -> None:
+    def __init__(self, shape: tuple[int, int], windowing: Windowing, run: int = 1000) -> None:
+        self._run = run
         self._down, self._across = (_Axis(length, windowing) for length in shape)
 
     def corners(self, area: Window) -> list[Corner]:
@@ -74,13 +76,16 @@ class Lattice:
         return Window(corner[1], corner[0], self._across.size, self._down.size)
 
     def cut(self, read: Read, corners: Sequence[Corner]) -> Iterator[np.ndarray | None]:
-        """Each window's pixels, or None if it has no data. Neighbours in a row are read as one."""
-        for _, row in groupby(corners, lambda corner: corner[0]):
-            windows = list(map(self.window, row))
+        """Each window's pixels, or None if it has no data."""
+        rows = (list(map(self.window, row)) for _, row in groupby(corners, lambda x: x[0]))
+        for windows in (
+            row[i : i + self._run] for row in rows for i in range(0, len(row), self._run)
+        ):
             image = read(span := union(*windows))
-            for window in windows:
-                pixels = image[(slice(None), *within(window, span))]
-                yield None if np.isnan(pixels[0]).all() else pixels
+            cuts = deque(image[(slice(None), *within(x, span))].copy() for x in windows)
+            del image  # so that each window's memory is free as soon as it has been used
+            while cuts:
+                yield None if np.isnan((pixels := cuts.popleft())[0]).all() else pixels
 
     def blend(
         self, read: Read, predict: PredictAll, classes: int, areas: Sequence[Window]

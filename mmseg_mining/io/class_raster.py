@@ -167,10 +167,15 @@ class ClassRaster(ClassMap):
         self._mask.__exit__()
 
     def _read(self, window: Window, grid: Grid) -> np.ndarray:
-        codes = self._mask.read(grid, window)
         if self._legend:
-            return self._legend.apply(codes)
-        ids = np.where(codes < 0, IGNORE, codes)
+            return self._legend.apply(self._mask.read(grid, window))
+        raster = self._mask.raster
+        if grid == self.grid and (raster.dtypes, raster.nodata) == (("uint8",), IGNORE):
+            with reading(self.path):  # as this package writes it, so it needs no decoding
+                ids = raster.read(1, window=window)
+        else:
+            codes = self._mask.read(grid, window)
+            ids = np.where(codes < 0, IGNORE, codes)
         if (is_stray := (ids >= len(self.classes)) & (ids != IGNORE)).any():
             raise InputError(
                 self.path,
@@ -205,15 +210,19 @@ def creating_cog(path: Path, grid: Grid, count: int, resampling: str) -> Iterato
     `path` belongs in a scratch folder: a failure leaves a draft beside it.
     """
     draft = path.with_name(f"draft-{path.name}")
-    layout = {"tiled": True, "interleave": "band", "zlevel": 1, "bigtiff": "if_safer"}
+    layout = {
+        "tiled": True,
+        "interleave": "band",
+        "compress": "packbits",
+        "bigtiff": "if_safer",
+        "sparse_ok": True,
+    }
     with create_geotiff(draft, grid, count, "uint8", nodata=IGNORE, **layout) as raster:
         yield raster
     options = {"compress": "deflate", "level": 3, "bigtiff": "if_safer", "num_threads": "all_cpus"}
     with reading(draft):
         rasterio.shutil.copy(draft, path, driver="COG", resampling=resampling, **options)
-    check_free_space(
-        path.parent
-    )  # before the draft makes room, and hides that either was cut short
+    check_free_space(path.parent)  # while the draft still fills the disk that cut either short
     draft.unlink()
 
 

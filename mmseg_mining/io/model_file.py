@@ -46,7 +46,7 @@ class ModelCard:
 
     @classmethod
     def read(cls, path: Path) -> "ModelCard":
-        if path.suffix.lower() in (".pth", ".pt", ".ckpt"):
+        if Path(path).suffix.lower() in (".pth", ".pt", ".ckpt"):
             raise InputError(
                 path,
                 "is a checkpoint, which does not say what imagery it takes.",

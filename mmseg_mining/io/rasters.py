@@ -84,8 +84,8 @@ def reading(path: object) -> Iterator[None]:
 
 
 def bounded_cache() -> rasterio.Env:
-    """A block in which GDAL caches 128 MB. Its default grows with the machine and the scene."""
-    return rasterio.Env(GDAL_CACHEMAX=128 * 2**20)
+    """A block in which GDAL caches 32 MB. Its default grows with the machine and the scene."""
+    return rasterio.Env(GDAL_CACHEMAX=32 * 2**20)
 
 
 def open_raster(address: PathLike, subject: object = None) -> DatasetReader:
@@ -251,17 +251,22 @@ def _likeness(image: PurePath, partner: PurePath) -> tuple[int, bool]:
 def warp(raster: DatasetReader, target: Grid, resampling: Resampling, **options: Any) -> np.ndarray:
     """All of a raster's bands on another grid. The options are those of `WarpedVRT`."""
     place = {"transform": target.transform, "height": target.height, "width": target.width}
-    with WarpedVRT(
-        raster, crs=target.crs, resampling=resampling, tolerance=1e-3, **place, **options
-    ) as warped:
+    options.setdefault("tolerance", 1e-3)
+    with WarpedVRT(raster, crs=target.crs, resampling=resampling, **place, **options) as warped:
         return warped.read()
 
 
-def warp_image(image: np.ndarray, grid: Grid, target: Grid) -> np.ndarray:
+def warp_image(
+    image: np.ndarray,
+    grid: Grid,
+    target: Grid,
+    resampling: Resampling = Resampling.bilinear,
+    **options: Any,
+) -> np.ndarray:
     """Float (bands, H, W) on another grid, with NaN where it has no data."""
     with MemoryFile() as memory:
         layout = {"compress": "none", "interleave": "band", "nodata": np.nan}
         with create_geotiff(memory.name, grid, len(image), image.dtype, **layout) as raster:
             raster.write(image)
         with memory.open() as raster:
-            return warp(raster, target, Resampling.bilinear)
+            return warp(raster, target, resampling, **options)

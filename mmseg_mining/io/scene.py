@@ -265,10 +265,14 @@ class Scene:
             missing |= hidden(window)
         return self._values(stored, missing)
 
-    def preview(self) -> tuple[np.ndarray, Grid]:
-        """The scene or its focus thinned out, clouds and all, and the grid of that."""
-        stored, missing, grid = self._stored_preview
-        return self._values(stored, missing), grid
+    def preview(self, at_most: float = PREVIEW_PIXELS) -> tuple[np.ndarray, Grid]:
+        """The scene or its focus thinned out, clouds and all, and the grid of that.
+
+        Where one has been read already, it may have more than `at_most` pixels.
+        """
+        is_usual = at_most >= PREVIEW_PIXELS or "_stored_preview" in self.__dict__
+        stored, missing, grid = self._stored_preview if is_usual else self._thinned(at_most)
+        return self._values(stored.copy(), missing), grid
 
     def clear_sample(self) -> np.ndarray:
         """Values of clear ground from all over the scene, as (bands, pixels)."""
@@ -294,7 +298,7 @@ class Scene:
 
     def _values(self, stored: np.ndarray, missing: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):  # only fill overflows
-            image = stored.astype(np.float32)
+            image = stored.astype(np.float32, copy=False)
             if self.is_converted:
                 scales, offsets = self.scales_and_offsets.astype(np.float32)[..., None, None]
                 image *= scales
@@ -359,8 +363,11 @@ class Scene:
 
     @cached_property
     def _stored_preview(self) -> tuple[np.ndarray, np.ndarray, Grid]:
+        return self._thinned(PREVIEW_PIXELS)
+
+    def _thinned(self, pixels: float) -> tuple[np.ndarray, np.ndarray, Grid]:
         area = self.focus or self.native_grid.whole
-        grid = self.native_grid.cut(area).thinned(PREVIEW_PIXELS)
+        grid = self.native_grid.cut(area).thinned(pixels)
         stored, missing = self._read_stored(area, grid.shape)
         return stored, missing | self._flat_fill(stored, missing)[0], grid
 

@@ -135,7 +135,11 @@ class Layer:
             reach = shapely.union_all(turns)
         # Cutting comes first: far-off vertices may have no place in the grid's projection.
         near = self.features.geometry.iloc[np.sort(self.features.sindex.query(reach, "intersects"))]
-        cut = shapely.segmentize(shapely.intersection(near.to_numpy(), reach), longest_edge)
+        cut = near.to_numpy().copy()
+        shapely.prepare(reach)
+        is_across = ~shapely.contains_properly(reach, cut)
+        cut[is_across] = shapely.intersection(cut[is_across], reach)
+        cut = shapely.segmentize(cut, longest_edge)
         return gpd.GeoSeries(repaired(grid.to_pixels(cut, crs)), index=near.index)
 
     def buffered(self, metres: np.ndarray | float) -> "Layer":

@@ -1,9 +1,5 @@
 """Networks and their parts."""
 
-from mmseg_mining.quiet import import_quietly
-
-import_quietly("mmseg.models")
-
 from mmseg_mining.models.backbones import CycleGenerator, MambaResNet, TimmPyramid, TwoStreamResNet
 from mmseg_mining.models.data_preprocessor import RasterPreprocessor
 from mmseg_mining.models.decode_heads import FastUPerHead, GeneratorHead, MPLNetHead, SWDFHead

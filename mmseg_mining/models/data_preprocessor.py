@@ -48,7 +48,7 @@ class RasterPreprocessor(BaseDataPreprocessor):
         zoom: float | Sequence[float] = 1,
         band_order: Sequence[int] | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(non_blocking=torch.cuda.is_available())  # from the loader's pinned memory
         self.size_divisor, self.keep_all_bands = size_divisor, keep_all_bands
         self.zoom = tuple(zoom) if isinstance(zoom, Sequence) else (zoom, zoom)
         self.band_order = band_order and list(band_order)
@@ -78,11 +78,8 @@ class RasterPreprocessor(BaseDataPreprocessor):
         return normalised[..., self.band_order, :, :] if self.band_order else normalised
 
     def as_inputs(self, batch: Tensor) -> Tensor:
-        """Normalise and pad raw values that are stacked and zoomed already."""
-        inputs = self.normalise(batch)
-        below, right = (-side % self.size_divisor for side in inputs.shape[2:])
-        inputs = F.pad(inputs, (0, right, 0, below)) if below or right else inputs
-        return inputs.contiguous(memory_format=self.memory_format)
+        """For raw values that are stacked and zoomed already."""
+        return self.normalise(batch).contiguous(memory_format=self.memory_format)
 
     def forward(self, data: dict, training: bool = False) -> dict[str, Any]:
         self._check_loaded_weights(training)

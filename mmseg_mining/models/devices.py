@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mmseg_mining.errors import InputError
+from mmseg_mining.models.onednn import use_onednn
 from mmseg_mining.ops import adaptive_mean
 
 DEVICE_VARIABLE = "MMSEG_MINING_DEVICE"
@@ -44,6 +45,8 @@ def is_fast_at_half(device: torch.device) -> bool:
 def move_to(model: nn.Module, device: torch.device) -> nn.Module:
     if device.type == "mps":
         replace_adaptive_pooling(model)
+    elif device.type == "cpu":
+        use_onednn(model)
     return model.to(device)
 
 

@@ -1,6 +1,7 @@
 """A segmentor as a plain function from raw pixels to class probabilities."""
 
 import torch
+import torch.nn.functional as F
 from mmseg.models import EncoderDecoder
 from mmseg.models.utils import resize
 from torch import Tensor, nn
@@ -23,7 +24,9 @@ class Probabilities(nn.Module):
     def logits(self, image: Tensor) -> Tensor:
         model, test_cfg = self.model, self.model.test_cfg or {}
         zoomed = model.data_preprocessor.zoomed(image)
-        inputs = model.data_preprocessor.as_inputs(zoomed)
+        below, right = (-side % model.data_preprocessor.size_divisor for side in zoomed.shape[2:])
+        padded = F.pad(zoomed, (0, right, 0, below), value=torch.nan) if below or right else zoomed
+        inputs = model.data_preprocessor.as_inputs(padded)
         size = inputs.shape[2:]
         crop = test_cfg["crop_size"] if test_cfg.get("mode") == "slide" else size
         run = (

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmseg_mining.ops.winograd import conv3x3
+
 
 def pyramid_conv(
     levels: Sequence[Tensor], weight: Tensor, bias: Tensor | None, align_corners: bool
@@ -23,12 +25,19 @@ def pyramid_conv(
         align_corners: As for `interpolate`.
     """
     own_weight, *weights = weight.split([level.shape[1] for level in levels], dim=1)
-    result = F.conv2d(levels[0], own_weight, bias, padding=1)
+    result = conv3x3(levels[0], own_weight, bias)
     _, channels, height, width = result.shape
     # Summed in place: at this size, fresh memory costs more than the arithmetic.
-    total = result.permute(0, 2, 3, 1).flatten(2).clone()
+    total = result.permute(0, 2, 3, 1).flatten(2)
+    total = total.clone() if total.requires_grad else total
     for level, taps in zip(levels[1:], weights, strict=True):
         h, w = level.shape[2:]
+        if h * (1 + 3 * w / height) > 3 * level.shape[1]:  # spreading would be the more work
+            large = F.interpolate(
+                level, (height, width), mode="bilinear", align_corners=align_corners
+            )
+            total += conv3x3(large, taps).permute(0, 2, 3, 1).flatten(2)
+            continue
         across = _shifted_upsampling(w, width, align_corners, total).permute(1, 2, 0).flatten(1)
         downs = _shifted_upsampling(h, height, align_corners, total)
         for down, row_of_taps in zip(downs, taps.permute(2, 3, 0, 1).flatten(1, 2), strict=True):

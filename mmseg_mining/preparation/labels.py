@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -28,6 +29,7 @@ from mmseg_mining.limits import check_class_count
 ReadLabels = Callable[[Window], np.ndarray]
 # Objects in masks are traced on cells of this many pixels a side, which keeps them small.
 TRACE_CELL = 4
+PLACED_SCENES = 32
 PITS_APART = 2000  # metres
 
 
@@ -77,14 +79,17 @@ class VectorLabels:
         if class_field:
             self.classes, self._indices = _classes_in_field(layer, class_field)
         self._mines = _number_mines(layer.features.geometry.where(self._indices > 0), rows)
+        # A scene that is split by blocks is opened again for each of them.
+        self._placed = lru_cache(PLACED_SCENES)(lambda x: layer.small_on_top(place(layer, x)))
 
     @contextmanager
     def open(self, source: Scene) -> Iterator[ReadLabels]:
-        placed = self.layer.small_on_top(place(self.layer, source))
-        yield lambda window: burn(placed, window, self._indices[placed.index])
+        placed = self._placed(source)
+        values = self._indices[placed.index]
+        yield lambda window: burn(placed, window, values)
 
     def objects(self, source: Scene) -> gpd.GeoSeries:
-        placed = place(self.layer, source)
+        placed = self._placed(source).sort_index()
         placed = placed[self._indices[placed.index] > 0]
         return placed.set_axis(self._mines[placed.index])
 

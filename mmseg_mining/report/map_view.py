@@ -12,7 +12,9 @@ import shapely
 from affine import Affine
 from PIL import Image
 from rasterio.crs import CRS
+from rasterio.enums import Resampling
 from rasterio.features import rasterize
+from rasterio.windows import Window
 from scipy import ndimage
 
 from mmseg_mining.classes import IGNORE
@@ -30,6 +32,7 @@ SHORTEST_SIDE = 280
 PAPER = (244, 243, 240)
 UNOBSERVED = (110, 115, 122)
 MOST_LABELS = 25
+ANY_CRS = CRS.from_epsg(3857)  # for a map that has none
 
 
 class Canvas:
@@ -76,30 +79,32 @@ class Canvas:
     def to_pixels(self, shape: shapely.Geometry) -> shapely.Geometry:
         return apply_affine(np.array([shape]), ~self.transform)[0]
 
-    def image_of(self, scene: Scene, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """A scene's bands over the canvas, (bands, H, W), with NaN where it has none.
+    def grid_for(self, scene: Scene) -> Grid:
+        """The canvas in no more pixels than the scene has detail for: a browser enlarges it."""
+        crs = self.plane.crs or ANY_CRS
+        detail = (
+            self.plane.outline(scene.native_grid).area / math.prod(scene.native_grid.shape)
+        ) ** 0.5
+        canvas = Grid(len(self.ids), self.ids.shape[1], self.transform, crs)
+        return canvas.thinned(self.ids.size * (1.3 * self.pixel_size / detail) ** 2)
 
-        By default in no more pixels than the scene has detail for: a browser enlarges it.
-        """
-        grid = scene.native_grid
-        if grid.crs and not scene.focus:
-            frame = shapely.box(0, 0, *self.ids.shape[::-1]).segmentize(LONG_SIDE / 16)
-            on_plane = apply_affine(np.array([frame]), self.transform)
-            near = self.plane.outline(grid).intersection(on_plane[0])
-            if 0 < near.area < self.plane.outline(grid).area / 2:
-                shown = grid.to_pixels(np.array([near]), self.plane.crs)[0].buffer(2)
-                scene = replace(scene, focus=window_around(shown, grid))
-        preview, small = scene.preview()
-        canvas = Grid(len(self.ids), self.ids.shape[1], self.transform, self.plane.crs)
-        if canvas.crs is None:  # the plane is the scene's pixels, upside down, and any CRS will do
-            canvas = replace(canvas, crs=CRS.from_epsg(3857))
-            small = replace(grid, transform=UPSIDE_DOWN, crs=canvas.crs).resized(*small.shape)
-        if shape:
-            return warp_image(preview, small, canvas.resized(*shape))
-        detail = (self.plane.outline(small if grid.crs else grid).area / preview[0].size) ** 0.5
-        return warp_image(
-            preview, small, canvas.thinned(self.ids.size * (2 * self.pixel_size / detail) ** 2)
-        )
+    def lay(self, scene: Scene, grid: Grid) -> tuple[Window, np.ndarray] | None:
+        """The window of `grid_for` that a scene covers, and its bands there, if it shows at all."""
+        native, outline = scene.native_grid, self.plane.outline(scene.native_grid)
+        shown = outline.intersection(apply_affine(np.array([grid.outline]), grid.transform)[0])
+        window = window_around(apply_affine(np.array([shown]), ~grid.transform)[0], grid)
+        if not window:
+            return None
+        if native.crs and not scene.focus and shown.area < outline.area / 2:
+            focus = native.to_pixels(np.array([shown]), self.plane.crs)[0].buffer(2)
+            scene = replace(scene, focus=window_around(focus, native))
+        preview, small = scene.preview(at_most=4 * max(window.width * window.height, 32**2))
+        if self.plane.crs is None:  # the plane is the scene's pixels, upside down
+            small = replace(native, transform=UPSIDE_DOWN, crs=ANY_CRS).resized(*small.shape)
+        # A preview that is as fine as the canvas gains nothing from interpolation, which is slow.
+        is_fine = preview[0].size > 0.8 * window.width * window.height
+        resampling = Resampling.nearest if is_fine else Resampling.bilinear
+        return window, warp_image(preview, small, grid.cut(window), resampling, tolerance=0.125)
 
 
 @dataclass(frozen=True)
@@ -161,13 +166,18 @@ class MapView:
 def _imagery(canvas: Canvas, scenes: Iterable[Scene | None]) -> str | None:
     """The first scene lies on top, as it does in the figures."""
     mosaic: np.ndarray | None = None
+    grid: Grid | None = None
     for scene in filter(None, scenes):  # the report does without any that has been moved
         with scene:
-            is_comparable = bool(scene.grid.crs) == bool(canvas.plane.crs)
-            if not is_comparable:
+            if bool(scene.grid.crs) != bool(canvas.plane.crs):
                 continue
-            image = canvas.image_of(scene, None if mosaic is None else mosaic.shape[1:])
-        mosaic = image if mosaic is None else np.where(np.isnan(mosaic), image, mosaic)
+            grid = grid or canvas.grid_for(scene)
+            if not (laid := canvas.lay(scene, grid)):
+                continue
+        window, image = laid[0], laid[1][[0, 1, 2] if len(laid[1]) >= 3 else [0, 0, 0]]
+        mosaic = np.full((3, *grid.shape), np.nan, np.float32) if mosaic is None else mosaic
+        under = mosaic[(slice(None), *window.toslices())]
+        np.copyto(under, image, where=np.isnan(under))
     if mosaic is None:
         return None
     picture = to_picture(mosaic)
@@ -176,13 +186,20 @@ def _imagery(canvas: Canvas, scenes: Iterable[Scene | None]) -> str | None:
 
 
 def _overlay(canvas: Canvas, classes: Sequence[Mapping[str, Any]]) -> str:
-    ids, colours = canvas.ids, np.zeros((IGNORE + 1, 4), np.uint8)
-    for entry in classes:
-        colours[entry["id"]] = (*entry["colour"], 100 * (entry["id"] > 0))
-    colours[IGNORE] = (*UNOBSERVED, 190)
-    rgba = colours.take(ids, axis=0)
-    rgba[class_edges(ids) & (ids > 0) & (ids < IGNORE), 3] = 255
-    return _data_url(Image.fromarray(rgba), "png", compress_level=3)
+    """With a palette, which is much quicker to compress than RGBA."""
+    ids, shown = canvas.ids, [entry for entry in classes if entry["id"]]
+    colours, fills = [(0, 0, 0, 0), (*UNOBSERVED, 190)], np.zeros(IGNORE + 1, np.uint8)
+    fills[IGNORE] = 1
+    outlines = fills.copy()
+    for entry in shown:
+        fills[entry["id"]] = outlines[entry["id"]] = len(colours)
+        colours.append((*entry["colour"], 100))
+        if len(shown) < IGNORE // 2:  # a palette has room for so many outlines
+            outlines[entry["id"]] = len(colours)
+            colours.append((*entry["colour"], 255))
+    picture = Image.fromarray(np.where(class_edges(ids), outlines.take(ids), fills.take(ids)))
+    picture.putpalette(np.array(colours, np.uint8).tobytes(), "RGBA")
+    return _data_url(picture, "png", compress_level=3)
 
 
 def _lines(canvas: Canvas) -> str | None:

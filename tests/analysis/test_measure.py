@@ -273,3 +273,13 @@ def test_a_permit_with_damaged_coordinates_is_named_in_the_report(the_map, tmp_p
     path.write_text(path.read_text().replace("500250.0", '"n/a"', 1))
     with pytest.warns(UserWarning, match="no shape"):
         assert "1 permit(s) have no outline" in measure(the_map, "out", permits=path)["notes"][0]
+
+
+def test_a_countrys_area_is_right_and_a_globe_of_them_is_refused():
+    country = shapely.box(-70, -30, -40, 5)
+    measured = measure(write_layer("one.gpkg", [country], crs=4326), "one")
+    expected = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(country.segmentize(0.01))[0])
+    assert measured["disturbed_hectares"] == pytest.approx(expected / 1e4, rel=1e-6)
+    globe = [shapely.box(west, -60, west + 30, 60) for west in range(-180, 180, 30)]
+    with pytest.raises(InputError, match="opposite sides of the globe"):
+        measure(write_layer("all.gpkg", globe, crs=4326), "all")

@@ -8,6 +8,8 @@ import torch
 from mmseg_mining import apis
 from mmseg_mining.io.model_file import ModelCard, write_model_file
 from mmseg_mining.io.stored import Imagery
+from mmseg_mining.models.devices import move_to
+from mmseg_mining.models.folding import fold_norms
 from mmseg_mining.models.layers.norm import allow_batch_of_one
 from tests.models.tiny import KINDS, assert_trains, batch, build, config_of
 
@@ -60,3 +62,12 @@ def test_its_model_file_loads_and_exports(kind, tmp_path):
     # SWDF-Net's export has tests of its own, and the teacher's scans are the student's.
     if find_spec("onnxscript") and kind not in ("swdf", "mplnet_teacher"):
         assert apis.export(path).difference < 1e-3
+
+
+def test_what_speeds_it_up_keeps_its_results(kind):
+    model, data = build(kind), batch(size=(224, 160))
+    assert_trains(model, batch(2))  # which moves the running statistics
+    with torch.no_grad():
+        expected = logits(model, data)
+        quick = move_to(fold_norms(model), torch.device("cpu"))
+        torch.testing.assert_close(logits(quick, data), expected, rtol=1e-3, atol=1e-4)

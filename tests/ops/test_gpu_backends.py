@@ -133,3 +133,10 @@ def test_a_gpu_with_no_working_kernel_takes_the_portable_path(monkeypatch):
     monkeypatch.setattr(scan_backends, "fault_of", lambda *_: "which failed")
     with pytest.warns(UserWarning, match="portable; not triton, which failed; not mamba"):
         assert backend_for(torch.device("cuda:0")).name == "portable"
+
+
+@pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *given: given[-1].fill_(1)])
+def test_a_cpu_kernel_that_numba_broke_gives_way_to_the_portable_path(monkeypatch, fault):
+    monkeypatch.setattr("mmseg_mining.ops.scan_cpu._launch", fault)
+    with pytest.warns(UserWarning, match="portable; not cpu, which (failed|disagrees)"):
+        assert_matches_recurrence(make_inputs(1, 4, 9, 2), None, softplus=True)

@@ -3,7 +3,6 @@ import pywt
 import torch
 
 from mmseg_mining.ops import dwt, idwt
-from mmseg_mining.ops.exporting import exporting
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
@@ -30,11 +29,8 @@ def test_mixed_precision():
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2", "bior2.2"])
 @pytest.mark.parametrize("size", [(1, 1), (5, 7), (8, 6)])
-def test_the_convolutions_of_export_equal_ptwt(wavelet, size):
-    x = torch.randn(2, 3, *size)
-    bands = dwt(x, wavelet)
-    others = [torch.randn_like(band) for band in bands]
-    merged = idwt(*others, size, wavelet)
-    with exporting():
-        torch.testing.assert_close(dwt(x, wavelet), bands)
-        torch.testing.assert_close(idwt(*others, size, wavelet), merged)
+def test_any_bands_are_merged_as_pywavelets_merges_them(wavelet, size):
+    low, high = (torch.randn_like(band) for band in dwt(torch.randn(2, 3, *size), wavelet))
+    expected = pywt.idwt2((low.numpy(), tuple(high.transpose(0, 1).numpy())), wavelet, "constant")
+    expected = torch.from_numpy(expected[..., : size[0], : size[1]])
+    torch.testing.assert_close(idwt(low, high, size, wavelet), expected)

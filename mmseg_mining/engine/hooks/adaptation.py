@@ -1,6 +1,9 @@
 """What adaptation to an unlabelled target needs from the runner."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,7 @@ class AdaptationHook(Hook):
 
     def __init__(self, interval: int = 500, checks: dict | None = None) -> None:
         self.interval, self.checks = interval, checks
+        self._workers: ThreadPoolExecutor | None = None
 
     def before_train(self, runner: Runner) -> None:
         road = road_class(runner.train_dataloader.dataset.metainfo["classes"])
@@ -35,11 +39,18 @@ class AdaptationHook(Hook):
             return
         check = _road_checks(runner, self.checks)
 
-        def refine(pseudo: Tensor) -> Tensor:
-            guessed = (pseudo == road).cpu().numpy()
-            kept = pseudo.new_tensor(np.stack([check(mask) for mask in guessed]), dtype=torch.bool)
-            # What fails the checks may be a road all the same, so it is not taught as background.
-            return pseudo.masked_fill(pseudo == road, IGNORE).masked_fill(kept, road)
+        workers = self._workers = ThreadPoolExecutor(torch.get_num_threads())
+
+        def refine(pseudo: Tensor) -> Callable[[], Tensor]:
+            checked = workers.map(check, (pseudo == road).cpu().numpy())
+
+            @cache
+            def result() -> Tensor:
+                kept = torch.from_numpy(np.stack(list(checked))).to(pseudo.device)
+                # What fails the checks may be a road all the same, so it is not taught as none.
+                return pseudo.masked_fill(pseudo == road, IGNORE).masked_fill(kept, road)
+
+            return result
 
         runner.network.refine, runner.network.road = refine, road
 
@@ -49,6 +60,10 @@ class AdaptationHook(Hook):
         is_due = self.every_n_train_iters(runner, self.interval) or self.is_last_train_iter(runner)
         if is_due and (pictures := runner.network.pictures):
             _draw(runner, ", ".join(pictures), list(pictures.values()))
+
+    def after_train(self, runner: Runner) -> None:
+        if self._workers:
+            self._workers.shutdown(cancel_futures=True)
 
     # A loader draws a seed, so whether the target has labels to validate on would steer training.
     def before_val(self, runner: Runner) -> None:

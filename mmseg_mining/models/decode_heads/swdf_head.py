@@ -1,15 +1,17 @@
 """SWDF-Net's decoder."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmseg.models.utils import resize
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from mmseg_mining.models.decode_heads.fast_uper_head import FastUPerHead
+from mmseg_mining.models.decode_heads.fast_uper_head import FastUPerHead, norm_and_activate
 from mmseg_mining.models.layers import PMFF
 from mmseg_mining.models.layers.norm import allow_batch_of_one
 
@@ -57,13 +59,21 @@ class SWDFHead(FastUPerHead):
         if self.training and len(spatial[0]) == 1:
             allow_batch_of_one(self)  # here, because SyncBN layers are replaced after __init__
         f_uper = super()._forward_feature(spatial)
-        aligned = [
-            resize(align(f), f_uper.shape[2:], mode="bilinear", align_corners=self.align_corners)
-            for align, f in zip(self.align, frequency, strict=True)
-        ]  # eq. 13
-        return self.fusion(self.pmff(f_uper, aligned))
+        aligned = [align(f) for align, f in zip(self.align, frequency, strict=True)]  # eq. 13
+        upsample = partial(
+            resize, size=f_uper.shape[2:], mode="bilinear", align_corners=self.align_corners
+        )
+        if not self._fuses_plainly:
+            return self.fusion(torch.cat(self.pmff.halves(f_uper, list(map(upsample, aligned))), 1))
+        # A scale's weight is one number a pixel, so the 1x1 fusion commutes with it, and with
+        # upsampling. Its half for the scales therefore runs at their own sizes.
+        of_scales, of_spatial = self.fusion.conv.weight.chunk(2, dim=1)
+        scales = [upsample(F.conv2d(f, of_scales)) for f in aligned]
+        f_fuse, prompted = self.pmff.halves(f_uper, scales)
+        fused = F.conv2d(prompted, of_spatial, self.fusion.conv.bias).add_(f_fuse)
+        return norm_and_activate(self.fusion, fused)
 
 
 class _MeanOfScales(nn.Module):
-    def forward(self, f_uper: Tensor, aligned: Sequence[Tensor]) -> Tensor:
-        return torch.cat([sum(aligned[1:], aligned[0]) / len(aligned), f_uper], 1)
+    def halves(self, f_uper: Tensor, aligned: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        return sum(aligned[1:], aligned[0]) / len(aligned), f_uper

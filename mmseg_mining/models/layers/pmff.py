@@ -47,9 +47,12 @@ class PMFF(nn.Module):
 
     def forward(self, f_uper: Tensor, aligned: Sequence[Tensor]) -> Tensor:
         """UPer's output and the aligned scales, all (B, C, H, W), to (B, 2C, H, W)."""
+        return torch.cat(self.halves(f_uper, aligned), 1)  # eq. 17
+
+    def halves(self, f_uper: Tensor, aligned: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         r = self.prompt(f_uper)
         alphas = self.scale_weights(r).split(1, dim=1)
         f_fuse = alphas[0] * aligned[0]
         for alpha, f in zip(alphas[1:], aligned[1:], strict=True):
             f_fuse.addcmul_(alpha, f)  # eq. 16
-        return torch.cat([f_fuse, f_uper + r], 1)  # eq. 17
+        return f_fuse, f_uper + r

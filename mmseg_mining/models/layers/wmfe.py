@@ -7,7 +7,7 @@ from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from mmseg_mining.models.layers.ss2d import SS2D
-from mmseg_mining.ops import adaptive_mean, dwt, idwt
+from mmseg_mining.ops import Conv3x3, adaptive_mean, dwt, idwt
 
 
 def bottleneck_mlp(in_features: int, out_features: int, channels: int) -> nn.Sequential:
@@ -65,9 +65,9 @@ class WMFE(nn.Module):
         super().__init__()
         self.wavelet = wavelet
         hidden = int(expand * channels)
-        self.phi = nn.Sequential(nn.Conv2d(channels, channels, 3, padding=1), nn.GELU())
+        self.phi = nn.Sequential(Conv3x3(channels, channels), nn.GELU())
 
-        self.merge_low = nn.Conv2d(2 * channels, channels, 3, padding=1)
+        self.merge_low = Conv3x3(2 * channels, channels)
         self.token_norm = nn.LayerNorm(channels)
         self.ss2d = SS2D(channels, states, expand)
         self.conv_ffn = ConvFFN(channels, hidden)
@@ -77,7 +77,7 @@ class WMFE(nn.Module):
         self.low_norm = LayerNorm2d(channels, eps=1e-5)
         self.se = bottleneck_mlp(2 * channels, channels, channels)
         self.gconv_ffn = ConvFFN(channels, hidden, gated=True)
-        self.psi_h = nn.Conv2d(channels, 3 * channels, 3, padding=1)
+        self.psi_h = Conv3x3(channels, 3 * channels)
 
     def forward(self, x_s: Tensor) -> Tensor:
         f = self.phi(x_s)  # eq. 1

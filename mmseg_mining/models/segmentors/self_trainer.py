@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from mmseg.registry import MODELS
@@ -11,6 +11,16 @@ from torch import Tensor
 
 from mmseg_mining.classes import IGNORE
 from mmseg_mining.models.segmentors.adapter import Adapter, labels_of
+
+
+class _Labelled(NamedTuple):
+    """A batch of the target in both views, where it has data, and its pseudo-labels."""
+
+    weak: Tensor
+    strong: Tensor
+    valid: Tensor
+    weights: Tensor
+    labels: Callable[[], Tensor]
 
 
 @MODELS.register_module()
@@ -28,7 +38,8 @@ class SelfTrainer(Adapter):
         **kwargs: As for `Adapter`.
 
     Attributes:
-        refine: Maps (B, H, W) pseudo-labels to checked ones. `AdaptationHook` sets it for roads.
+        refine: Starts to check (B, H, W) pseudo-labels, and gives what waits for the result. They
+            are learnt a step later, so that no step waits. `AdaptationHook` sets it for roads.
         road: The road class, if any, whose logit the teacher shifts until it finds enough. On new
             ground a model misses roads, and would teach itself to miss more. `AdaptationHook`
             sets it; mines cover too different a share of each region for the like.
@@ -50,7 +61,8 @@ class SelfTrainer(Adapter):
         self.momentum, self.confident = momentum, confident
         self.road_share, self.target_weight = road_share, target_weight
         self.road: int | None = None
-        self.refine: Callable[[Tensor], Tensor] | None = None
+        self.refine: Callable[[Tensor], Callable[[], Tensor]] | None = None
+        self._being_checked: _Labelled | None = None
         self.register_buffer("class_shares", torch.zeros(self.num_classes))  # the source's, running
         self.register_buffer("class_shifts", torch.zeros(self.num_classes))
 
@@ -59,12 +71,10 @@ class SelfTrainer(Adapter):
         if not self.is_adapting:
             return {"loss_source": self.cross_entropy(self._forward(inputs), labels)}
         self._update_teacher()
-        weak, valid = self.target_batch(data_samples, inputs)
-        pseudo, weights = self._pseudo_labels(weak, valid, labels)
+        weak, strong, valid, weights, checked = self._labelled_target(data_samples, inputs, labels)
+        pseudo = checked().masked_fill(~valid, IGNORE)
         pasted = _random_boxes(labels) & (labels != IGNORE)
-        mixed = torch.where(
-            pasted[:, None], inputs, self.target_batch(data_samples, inputs, "strong")[0]
-        )
+        mixed = torch.where(pasted[:, None], inputs, strong)
         mixed_labels, weights = torch.where(pasted, labels, pseudo), weights.masked_fill(pasted, 1)
         # One batch, so that batch norm's statistics cover both domains.
         on_source, on_mixed = self._forward(torch.cat([inputs, mixed])).chunk(2)
@@ -78,6 +88,16 @@ class SelfTrainer(Adapter):
             "loss_source": self.cross_entropy(on_source, labels),
             "loss_target": self.target_weight * self.cross_entropy(on_mixed, mixed_labels, weights),
         }
+
+    def _labelled_target(self, samples: SampleList, inputs: Tensor, labels: Tensor) -> _Labelled:
+        weak, valid = self.target_batch(samples, inputs)
+        strong, _ = self.target_batch(samples, inputs, "strong")
+        pseudo, weights = self._pseudo_labels(weak, valid, labels)
+        if not self.refine:
+            return _Labelled(weak, strong, valid, weights, lambda: pseudo)
+        fresh = _Labelled(weak, strong, valid, weights, self.refine(pseudo))
+        earlier, self._being_checked = self._being_checked, fresh
+        return earlier if earlier and earlier.weak.shape == weak.shape else fresh
 
     @torch.no_grad()
     def _update_teacher(self) -> None:
@@ -103,9 +123,8 @@ class SelfTrainer(Adapter):
             wanted = self.road_share * self.class_shares[self.road] / self.class_shares.sum()
             shortfall = (wanted - found[self.road]) / (wanted + 1e-3)
             self.class_shifts[self.road] += 0.1 * shortfall.clamp(-3, 1)
-        pseudo = self.refine(pseudo) if self.refine else pseudo
         weights = ((confidence - 0.5) / (self.confident - 0.5)).clamp(0, 1)
-        return pseudo.masked_fill(~valid, IGNORE), weights
+        return pseudo, weights
 
 
 def _random_boxes(like: Tensor) -> Tensor:
