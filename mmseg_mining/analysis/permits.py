@@ -15,7 +15,7 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.geo.plane import Plane, local_planes
 from mmseg_mining.geo.projection import WGS84, reproject
-from mmseg_mining.geo.shapes import repaired, small_pieces
+from mmseg_mining.geo.shapes import polygon_parts, repaired, small_pieces
 from mmseg_mining.io.vectors import Layer
 
 NAME_FIELDS = ("permit", "permit_id", "permit_no", "licence", "license", "name", "id")
@@ -110,19 +110,23 @@ class PermitTally:
     def add(self, patches: pd.DataFrame) -> pd.DataFrame:
         """Count some patches, and return the parts of them that lie outside every permit."""
         polygons, ids = patches.polygon.to_numpy(), patches.class_id.to_numpy(int)
-        pieces, patch_of = small_pieces(polygons)
-        near = np.unique(self._grown.query(pieces)[0])
-        pieces, patch_of = repaired(pieces[near]), patch_of[near]
-        piece, permit = self._grown.query(pieces, "intersects")
-        patch, covers = patch_of[piece], self._grown.geometries
-        areas = shapely.area(shapely.intersection(pieces[piece], covers[permit]))
-        np.add.at(self._inside, (permit, ids[patch]), areas)
-
-        remains = polygons.copy()
+        patch, permit = self._grown.query(polygons, "intersects")
+        covers, remains = self._grown.geometries, polygons.copy()
         for index, pairs in pd.Series(patch).groupby(patch).indices.items():
-            remains[index] = polygons[index].difference(
-                shapely.union_all(covers[np.unique(permit[pairs])])
+            own = permit[pairs]
+            cover = shapely.union_all(covers[own])
+            remains[index], inside = (
+                polygons[index].difference(cover),
+                polygons[index].intersection(cover),
             )
+            if len(own) == 1:
+                self._inside[own[0], ids[index]] += inside.area
+                continue
+            # What lies inside falls apart by permit, so no permit has to meet all of a large patch.
+            pieces = small_pieces(polygon_parts(inside))[0]
+            piece, holder = self._grown.query(pieces, "intersects")
+            areas = shapely.area(shapely.intersection(pieces[piece], covers[holder]))
+            np.add.at(self._inside[:, ids[index]], holder, areas)
         parts, origin = solid_parts(remains)
         np.add.at(self.outside, ids[origin], shapely.area(parts))
         return patches.iloc[origin].assign(polygon=parts)
@@ -147,7 +151,7 @@ class PermitTally:
     def table(self, counted: Sequence[int]) -> list[dict[str, Any]]:
         """A row for each permit on the map. Land in two permits is in both rows."""
         hectares, observed, rows = self._map.plane.hectares, self._map.observed, []
-        seen = shapely.STRtree(repaired(small_pieces(np.array([observed]))[0]))
+        seen = shapely.STRtree(small_pieces(np.array([observed]))[0])
         for index, inside in zip(self._listed, self._inside, strict=True):
             shape = self._shapes[index]
             parts = shapely.intersection(seen.geometries[seen.query(shape)], shape)

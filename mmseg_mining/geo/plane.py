@@ -20,7 +20,7 @@ from mmseg_mining.geo.projection import (
     metres_per_unit,
     reproject,
 )
-from mmseg_mining.geo.shapes import repaired, spans, touching_groups
+from mmseg_mining.geo.shapes import densified, repaired, spans, touching_groups
 
 SQUARE_METRES_PER_HECTARE = 10_000
 # An edge that is straight in one CRS bends in another: over this many metres, by under a mm.
@@ -50,7 +50,7 @@ class Plane:
 
     def from_pixels(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:
         if pixel_size := grid.pixel_size():
-            geometry = shapely.segmentize(geometry, max(1, LONGEST_EDGE / pixel_size))
+            geometry = densified(geometry, max(1, LONGEST_EDGE / pixel_size))
         return repaired(self.move_vertices(geometry, grid))
 
     def move_vertices(self, geometry: np.ndarray, grid: Grid) -> np.ndarray:

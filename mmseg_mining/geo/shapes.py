@@ -1,5 +1,7 @@
 """Repairing, cutting, grouping and rasterising polygons."""
 
+from itertools import pairwise
+
 import geopandas as gpd
 import numpy as np
 import shapely
@@ -34,7 +36,6 @@ def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cut shapes into pieces of few vertices, and say which shape each piece is of.
 
     Meeting a shape of many holes with many others costs their product; meeting its pieces does not.
-    A piece can be drawn as it is, but must be `repaired` before it meets another.
     """
     pieces, origin = np.array(shapes, object), np.arange(len(shapes))
     for _ in range(20):
@@ -53,7 +54,26 @@ def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             )
         pieces = np.concatenate([pieces[~is_large], np.array(halves, object)])
         origin = np.concatenate([origin[~is_large], origin[is_large].repeat(2)])
-    return pieces, origin
+    return repaired(pieces), origin
+
+
+def as_geojson(shape: shapely.Geometry) -> dict:
+    """Of a polygon. shapely's own makes an object of each ring and a tuple of each vertex."""
+    if shapely.get_num_interior_rings(shape) < 8:
+        return shape.__geo_interface__
+    _, points, (ends, _) = shapely.to_ragged_array([shape])
+    listed = points.tolist()
+    return {"type": "Polygon", "coordinates": [listed[a:b] for a, b in pairwise(ends.tolist())]}
+
+
+def densified(geometry: np.ndarray, longest: float) -> np.ndarray:
+    """`segmentize`, ring by ring where it can be: on a polygon, GEOS validates all the holes."""
+    dense, is_holed = geometry.copy(), shapely.get_num_interior_rings(geometry) >= 8
+    dense[~is_holed] = shapely.segmentize(geometry[~is_holed], longest)
+    if is_holed.any():
+        rings, owners = shapely.get_rings(geometry[is_holed], return_index=True)
+        dense[is_holed] = shapely.polygons(shapely.segmentize(rings, longest), indices=owners)
+    return dense
 
 
 def spans(geometry: np.ndarray) -> np.ndarray:

@@ -85,13 +85,18 @@ def _trace_block(
         return whole[[0] * count], np.broadcast_to(count - 1, classes.shape)
     labels, count = label(classes, background=IGNORE, connectivity=1, return_num=True)
     labels, traced = labels.astype(np.int32) - 1, classes != IGNORE
-    polygons, region_classes = np.empty(count, object), np.empty(count, np.uint8)
+    region_classes = np.empty(count, np.uint8)
+    rings: list[list] = []
+    owners: list[int] = []
     corner = Affine.translation(block.col_off, block.row_off)
     for outline, index in shapes(labels, traced, transform=corner):
-        shell, *holes = outline["coordinates"]
-        polygons[int(index)] = shapely.polygons(
-            shapely.linearrings(shell), [shapely.linearrings(x) for x in holes] or None
-        )
+        rings += outline["coordinates"]
+        owners += [int(index)] * len(outline["coordinates"])
+    # All at once, since a call for each ring would take longer than tracing it.
+    order, lengths = np.argsort(owners, kind="stable"), list(map(len, rings))
+    points = np.array([point for ring in rings for point in ring])
+    closed = shapely.linearrings(points, indices=np.repeat(np.arange(len(rings)), lengths))
+    polygons = shapely.polygons(closed[order], indices=np.array(owners)[order])
     inside = labels[traced]
     region_classes[inside] = classes[traced]
     means = np.full(count, np.nan)

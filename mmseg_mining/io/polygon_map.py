@@ -18,7 +18,7 @@ from mmseg_mining.files import PathLike
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.geo.plane import Plane, merge_grids
 from mmseg_mining.geo.projection import LON_LAT, metres_per_unit, reproject
-from mmseg_mining.geo.shapes import burn, repaired, small_pieces
+from mmseg_mining.geo.shapes import burn, small_pieces
 from mmseg_mining.io.class_raster import ClassMap
 from mmseg_mining.io.vectors import LAYER_SEPARATOR, Layer, file_of, layers_in
 
@@ -164,7 +164,7 @@ class BurntMap(ClassMap):
             ids += [*[0] * len(seen), *part.ids[drawn.index]]
         pieces, origin = small_pieces(np.array(shapes, object))
         order = np.argsort(origin, kind="stable")
-        return gpd.GeoSeries(repaired(pieces[order])), np.array(ids, np.uint8)[origin[order]]
+        return gpd.GeoSeries(pieces[order]), np.array(ids, np.uint8)[origin[order]]
 
 
 def class_ids(layer: Layer, field: str | None, classes: Sequence[MapClass]) -> np.ndarray:

@@ -21,7 +21,7 @@ from mmseg_mining.classes import IGNORE
 from mmseg_mining.geo.grid import Grid, window_around
 from mmseg_mining.geo.plane import UPSIDE_DOWN, Plane
 from mmseg_mining.geo.projection import apply_affine
-from mmseg_mining.geo.shapes import polygon_parts, small_pieces
+from mmseg_mining.geo.shapes import as_geojson, polygon_parts
 from mmseg_mining.io.rasters import warp_image
 from mmseg_mining.io.scene import Scene, reopen
 from mmseg_mining.report.pictures import class_edges, to_picture
@@ -65,10 +65,11 @@ class Canvas:
 
     def paint(self, polygons: np.ndarray, ids: np.ndarray) -> None:
         if len(polygons):
-            pieces, origin = small_pieces(polygons)
-            kept = ~shapely.is_empty(pieces)
-            shapes = zip(pieces[kept], ids[origin[kept]], strict=True)
-            rasterize(shapes, out=self.ids, transform=self.transform)
+            rasterize(
+                zip(map(as_geojson, polygons), ids, strict=True),
+                out=self.ids,
+                transform=self.transform,
+            )
 
     def shade_unobserved(self, observed: shapely.Geometry | None) -> None:
         if observed is not None:
