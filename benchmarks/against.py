@@ -11,6 +11,7 @@ import itertools
 import math
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -112,9 +113,7 @@ def main() -> None:
 
         for tree in trees.values():  # so that each has its kernel compiled and cached
             predict(tree, tiles[0])
-        compare_commands(
-            {k: lambda x=x: predict(x, *inputs) for k, x in trees.items()}, args.rounds
-        )  # type: ignore[misc]
+        compare_commands({k: partial(predict, x, *inputs) for k, x in trees.items()}, args.rounds)
 
 
 if __name__ == "__main__":

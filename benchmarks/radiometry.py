@@ -1,42 +1,48 @@
-"""A model's hectares on scenes whose values are changed, against those on the scenes as they are.
+"""A model's IoU on scenes whose values are changed, and how many of them `predict` refuses.
 
-python benchmarks/radiometry.py MODEL SCENE...
+The scenes hold reflectance from 0 to 1, and name their bands.
+
+    python benchmarks/radiometry.py MODEL LABELS SCENE...
 """
 
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from mmseg_mining import apis
-from mmseg_mining.errors import InputError
-from mmseg_mining.models.loading import LoadedModel
+from mmseg_mining.io.rasters import write_image
+from mmseg_mining.io.scene import Scene
 
-# A scale and an offset, for reflectance from 0 to 1.
-CHANGES = {"Twice as bright": (2, 0), "Raised by 0.05": (1, 0.05)}
-
-
-def hectares(model: LoadedModel, scene: Path, scale: float = 1, offset: float = 0) -> float:
-    with TemporaryDirectory() as out:
-        result = apis.predict(model, scene, out, scale=scale, offset=offset).result
-    return result["disturbed_hectares"]
+# What is added to red, green and blue, and what they are then multiplied by.
+CHANGES = {
+    "None": ((0, 0, 0), (1, 1, 1)),
+    "Like surface reflectance": ((-0.02, -0.04, -0.07), (1.15, 1.25, 1.35)),
+    "Raised by 0.05": ((0.05, 0.05, 0.05), (1, 1, 1)),
+    "Twice as bright": ((0, 0, 0), (2, 2, 2)),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
+    parser.add_argument("labels")
     parser.add_argument("scenes", nargs="+", type=Path)
-    arguments = parser.parse_args()
-    model = apis.load_model(arguments.model)
-    clean = {scene: hectares(model, scene) for scene in arguments.scenes}
-    for name, (scale, offset) in CHANGES.items():
-        ratios, refused = [], 0
-        for scene, expected in clean.items():
-            try:
-                ratios.append(hectares(model, scene, scale, offset) / expected)
-            except InputError:
-                refused += 1
-        spread = f", the others {min(ratios):.2f} to {max(ratios):.2f} times" if ratios else ""
-        print(f"{name}: {refused} of {len(clean)} refused{spread}")
+    args = parser.parse_args()
+    for name, change in CHANGES.items():
+        offsets, gains = np.array(change)[..., None, None]
+        with TemporaryDirectory() as scratch:
+            changed = [Path(scratch, path.name) for path in args.scenes]
+            for path, copy in zip(args.scenes, changed, strict=True):
+                with Scene.open(path) as scene:
+                    values = (scene.read() + offsets) * gains
+                    write_image(copy, values, scene.grid, "float32", scene.band_names)
+            refused = len(apis.predict(args.model, changed, Path(scratch, "checked")).failures)
+            options = {"labels": args.labels, "skip_range_check": True}
+            result = apis.predict(args.model, changed, Path(scratch, "all"), **options).result  # type: ignore[arg-type]
+        iou = 100 * result["scores"][0]["iou"]
+        print(f"{name}: IoU {iou:.1f} on all; {refused} of {len(changed)} refused", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,8 +49,8 @@ def cases(folder: Path, side: int, model: Path) -> Iterator[tuple[str, list[Any]
             folder / name, (field > np.quantile(field, 1 - share))[None].astype("uint8")
         )
 
-    def discs(name: str, count: int, radius: float, spread: float = 1) -> Path:
-        centres = shapely.points(*(CORNER @ random.uniform(0, side * spread, (2, count))))
+    def discs(name: str, count: int, radius: float) -> Path:
+        centres = shapely.points(*(CORNER @ tuple(random.uniform(0, side, (2, count)))))
         gpd.GeoSeries(shapely.buffer(centres, radius), crs=CRS).to_file(folder / name)
         return folder / name
 

@@ -38,7 +38,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def prepare(data: Path, work_dir: Path) -> None:
+def cut_columns(data: Path, work_dir: Path) -> None:
     for path in (*data.glob("images/*.tif"), *data.glob("masks/*.tif")):
         with rasterio.open(path) as scene:
             for split, columns in COLUMNS.items():
@@ -49,6 +49,10 @@ def prepare(data: Path, work_dir: Path) -> None:
                 with rasterio.open(strip, "w", **scene.profile | grid) as part:
                     part.write(scene.read(window=window))
                     part.descriptions = scene.descriptions
+
+
+def prepare(data: Path, work_dir: Path) -> None:
+    cut_columns(data, work_dir)
     apis.prepare(
         work_dir / "images",
         work_dir / "masks",

@@ -56,7 +56,8 @@ def prepare(
     Args:
         images: Raster files, or folders of them.
         labels: A vector layer (`FILE` or `FILE::LAYER`), folders of masks, one mask, or a
-            result. None makes a target for adaptation, all of it in the training split.
+            result. Several layers and folders of masks are each for their own region. None makes
+            a target for adaptation, all of it in the training split.
         out: The dataset folder to make.
         aoi: Polygons of the fully labelled ground. The rest is ignored.
         bands: Band numbers from 1, in the order wanted. By default all but a mask, red first.

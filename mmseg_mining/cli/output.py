@@ -97,8 +97,11 @@ def print_model_file(path: Path) -> None:
     if not path.exists():
         print(f"Checkpoints: {path.parent}")
         return
-    if best := ModelCard.read(path).training.get("best"):
+    training = ModelCard.read(path).training
+    if best := training.get("best"):
         print("Kept the best weights: {metric} was {score:.2f} at step {step}".format(**best))
+    if fitted := training.get("calibration"):
+        print("Calibration error: {error:.1f} %, from {error_before:.1f} %".format(**fitted))
     print(f"Model file: {path}")
 
 
@@ -108,7 +111,9 @@ def print_export(export: "Export") -> None:
 
 def print_scores(metrics: Mapping[str, float]) -> None:
     headline = [
-        key for key in metrics if re.search(r"^IoU\.|mIoU$|mBF1$|OA$|clDice|PathScore", key)
+        key
+        for key in metrics
+        if re.search(r"^IoU\.|mIoU$|mBF1$|OA$|clDice|PathScore|MinesFound|FalseSites", key)
     ]
     print("  ".join(f"{key}: {metrics[key]:.2f}" for key in headline))
 

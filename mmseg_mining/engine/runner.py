@@ -4,7 +4,8 @@ import copy
 import io
 import os
 import platform
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ from mmseg_mining.engine.pretrained import (
     pretrained_parts,
 )
 from mmseg_mining.engine.resuming import prepare_resume
+from mmseg_mining.engine.usual_metrics import with_usual_metrics
 from mmseg_mining.engine.work_dir import (
     can_save_config,
     check_prediction_folders,
@@ -89,7 +91,10 @@ class MiningRunner(Runner):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.record: dict[str, Any] = {}
         self._overwrites = False
-        self.device = choose_device((kwargs.get("cfg") or {}).get("device"))
+        cfg = kwargs.get("cfg") or {}
+        self.device = choose_device(cfg.get("device"))
+        for split in ("val", "test") if cfg else ():
+            kwargs[f"{split}_evaluator"] = with_usual_metrics(cfg, split)
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -115,12 +120,25 @@ class MiningRunner(Runner):
         return runner
 
     def train(self) -> nn.Module:
-        with claim_work_dir(self.cfg), keeping_freed_memory():
+        with claim_work_dir(self.cfg), self._running():
             return super().train()
 
     def test(self) -> dict:
-        with keeping_freed_memory():
+        with self._running():
             return super().test()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """mmengine's registries keep a runner alive, and its loaders' processes with it."""
+        try:
+            with keeping_freed_memory():
+                yield
+        finally:
+            for loop in (self._train_loop, self._val_loop, self._test_loop):
+                batches = getattr(getattr(loop, "dataloader", None), "_iterator", None)
+                if batches is not None:
+                    batches._shutdown_workers()
+                    loop.dataloader._iterator = None
 
     @property
     def network(self) -> nn.Module:

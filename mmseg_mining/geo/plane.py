@@ -90,7 +90,8 @@ class Plane:
 
     def can_hold(self, geometry: np.ndarray, crs: pyproj.CRS) -> bool:
         """Not large shapes on the far side of the globe, which the plane stretches into its rim."""
-        large = geometry[spans(geometry) * metres_per_unit(crs) > LONGEST_EDGE * EDGES_ACROSS]
+        wide = LONGEST_EDGE * EDGES_ACROSS / metres_per_unit(crs)
+        large = shapely.segmentize(geometry[spans(geometry) > wide], wide)
         distances = np.hypot(*shapely.get_coordinates(reproject(large, crs, self.crs)).T)
         return bool((distances < 1.95 * WGS84.a).all())
 

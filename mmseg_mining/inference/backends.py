@@ -54,10 +54,14 @@ class TorchBackend:
 
     side: int | None = None
 
-    def __init__(self, network: EncoderDecoder, device: str | None, is_own: bool) -> None:
+    def __init__(
+        self, network: EncoderDecoder, device: str | None, is_own: bool, temperature: float = 1
+    ) -> None:
         self._device = choose_device(device)
         network = fold_norms((network if is_own else copy.deepcopy(network)).eval())
-        self._model = move_to(Probabilities(network).requires_grad_(False), self._device)
+        self._model = move_to(
+            Probabilities(network, temperature).requires_grad_(False), self._device
+        )
         self.half = {"cpu": "bfloat16", "cuda": "float16"}.get(self._device.type)
         self.is_fast_at_half = is_fast_at_half(self._device)
         self.is_on_cpu = self._device.type == "cpu"

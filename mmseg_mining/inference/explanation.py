@@ -51,7 +51,9 @@ class Explanation:
     wavelet_bands: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def explain_window(model: EncoderDecoder, window: np.ndarray, class_id: int) -> Explanation:
+def explain_window(
+    model: EncoderDecoder, window: np.ndarray, class_id: int, temperature: float = 1
+) -> Explanation:
     """Grad-CAM is of the class's log odds, summed over the pixels that it wins, or else all."""
     pmff = next((part for part in model.modules() if isinstance(part, PMFF)), None)
     wmfe = next((part for part in model.modules() if isinstance(part, WMFE)), None)
@@ -74,7 +76,7 @@ def explain_window(model: EncoderDecoder, window: np.ndarray, class_id: int) -> 
             for (name, level), gradient in zip(levels.items(), gradients, strict=True)
             if gradient is not None
         }
-        explanation = Explanation(logits.softmax(0).numpy(), cams)
+        explanation = Explanation((logits / temperature).softmax(0).numpy(), cams)
         if pmff:
             weights = pmff.scale_weights(seen["prompt"])[0].numpy()
             explanation.scale_weights = dict(
@@ -163,7 +165,7 @@ def explain_scene(
     side += -side % network.data_preprocessor.size_divisor
     padding = [(0, 0), (0, side - area.height), (0, side - area.width)]
     filled = fill_gaps(np.pad(image, padding, constant_values=np.nan))
-    found = explain_window(network, filled, class_id)
+    found = explain_window(network, filled, class_id, card.temperature)
     is_missing = np.pad(is_missing, padding[1:], constant_values=True)
     predicted = np.where(is_missing, IGNORE, found.probabilities.argmax(0))
     draw_explanation(

@@ -54,7 +54,7 @@ def export_model(model: Model, out: PathLike | None, window: int | None, overwri
     with claim(out), staged_file(out) as stage:
         try:
             plain = network.to(memory_format=torch.contiguous_format)
-            write_onnx(stage, Probabilities(plain), card, windows(2))
+            write_onnx(stage, Probabilities(plain, card.temperature), card, windows(2))
         except RuntimeError as error:
             cause = str(error.__cause__ or error).strip().splitlines()[0]
             raise InputError(

@@ -48,7 +48,7 @@ class Network:
             return
         network, self.card = load_model(model)
         self._in_memory = None if self.path else network
-        self.backend = TorchBackend(network, device, is_own=bool(self.path))
+        self.backend = TorchBackend(network, device, bool(self.path), self.card.temperature)
         self.size_divisor = network.data_preprocessor.size_divisor
 
     def __str__(self) -> str:

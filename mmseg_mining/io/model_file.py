@@ -1,6 +1,7 @@
 """The model file: an inference network's weights, and a card that says how to use them."""
 
 import json
+import math
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -71,6 +72,8 @@ class ModelCard:
         card = parse_stored(path, content, cls, "Get the file again.")
         check_class_count(path, len(card.classes))
         check_window_size(path, card.window)
+        if not (isinstance(card.temperature, int | float) and 0 < card.temperature < math.inf):
+            raise InputError(path, "has no valid temperature.", "Get the file again.")
         return card
 
     @property
@@ -79,6 +82,11 @@ class ModelCard:
         if self.aux:
             return Jitter()
         return Jitter(**self.training.get("jitter", {}))
+
+    @property
+    def temperature(self) -> float:
+        """What the logits are divided by, so that a probability is as high as it is right."""
+        return self.training.get("calibration", {}).get("temperature", 1)
 
     def with_normalisation(self, mean: list[float], std: list[float]) -> "ModelCard":
         """From a preprocessor's figures, in which the second modality's follow the image's."""

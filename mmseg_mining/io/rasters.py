@@ -239,6 +239,10 @@ def pair_by_name(
     return pairs
 
 
+def has_partner(image: Path, partners: Sequence[Path]) -> bool:
+    return _key(image) in map(_key, partners)
+
+
 def _key(path: Path) -> str:
     return re.sub(rf"^{ROLE}[_-]|[_-]{ROLE}$", "", path.stem.casefold())
 

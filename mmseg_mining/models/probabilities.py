@@ -13,13 +13,13 @@ class Probabilities(nn.Module):
     It takes the steps of mmseg's `test_step`, without the data samples.
     """
 
-    def __init__(self, model: EncoderDecoder) -> None:
+    def __init__(self, model: EncoderDecoder, temperature: float = 1) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.temperature = model, temperature
 
     def forward(self, image: Tensor) -> Tensor:
         # Softmax over a few channels is several times quicker with the pixels innermost.
-        return self.logits(image).float().contiguous().softmax(1)
+        return (self.logits(image).float().contiguous() / self.temperature).softmax(1)
 
     def logits(self, image: Tensor) -> Tensor:
         model, test_cfg = self.model, self.model.test_cfg or {}

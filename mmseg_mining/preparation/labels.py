@@ -93,6 +93,18 @@ class VectorLabels:
         placed = placed[self._indices[placed.index] > 0]
         return placed.set_axis(self._mines[placed.index])
 
+    def lies_on(self, source: Scene) -> bool:
+        return not self._placed(source).empty
+
+    def surrounds(self, source: Scene) -> bool:
+        """Ground between the labelled mines is labelled too, as having none."""
+        features = self.layer.features
+        hull = gpd.GeoDataFrame(
+            geometry=[shapely.GeometryCollection(list(features.geometry)).convex_hull],
+            crs=features.crs,
+        )
+        return not place(Layer(self.layer.source, hull), source).empty
+
     @staticmethod
     def _line_width(layer: Layer, line_width: float | None) -> float:
         if line_width is None:
@@ -180,6 +192,34 @@ class MapLabels:
 
     def objects(self, source: Scene) -> gpd.GeoSeries:
         return _traced_objects(self, source)
+
+
+class RegionLabels:
+    """Each scene's own labels. Classes of the same name are one class."""
+
+    def __init__(self, labels: Mapping[Scene, Labels]) -> None:
+        self._labels, self._regions = labels, list(dict.fromkeys(labels.values()))
+        self.classes = list(dict.fromkeys(name for own in self._regions for name in own.classes))
+        if any("class_0" in own.classes and own.classes != self.classes for own in self._regions):
+            raise InputError(
+                "--labels",
+                "has masks of several classes, which name none, beside a layer that names its own.",
+                "Bring the masks to two classes with --value-map, or rasterise the layer.",
+            )
+
+    @contextmanager
+    def open(self, source: Scene) -> Iterator[ReadLabels]:
+        own, indices = self._labels[source], np.full(IGNORE + 1, IGNORE, np.uint8)
+        indices[: len(own.classes)] = [self.classes.index(name) for name in own.classes]
+        with own.open(source) as read:
+            yield lambda window: indices[read(window)]
+
+    def objects(self, source: Scene) -> gpd.GeoSeries:
+        own = self._labels[source]
+        found = own.objects(source)
+        numbers = found.index.to_numpy(int)
+        apart = numbers * len(self._regions) + self._regions.index(own)
+        return found.set_axis(np.where(numbers < 0, -1, apart))
 
 
 class NoLabels:

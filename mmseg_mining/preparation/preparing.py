@@ -12,13 +12,27 @@ from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, claim
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.legend import ValueMapText, parse_value_map
-from mmseg_mining.io.rasters import bounded_cache, find_rasters, is_raster, pair_by_name, rasters_in
+from mmseg_mining.io.rasters import (
+    bounded_cache,
+    find_rasters,
+    has_partner,
+    is_raster,
+    pair_by_name,
+    rasters_in,
+)
 from mmseg_mining.io.result import Result
 from mmseg_mining.io.scene import Scene, SceneOptions
 from mmseg_mining.io.scene_files import Places, find_scenes
 from mmseg_mining.io.vectors import Layer
 from mmseg_mining.limits import check_window_size
-from mmseg_mining.preparation.labels import Labels, MapLabels, MaskLabels, NoLabels, VectorLabels
+from mmseg_mining.preparation.labels import (
+    Labels,
+    MapLabels,
+    MaskLabels,
+    NoLabels,
+    RegionLabels,
+    VectorLabels,
+)
 from mmseg_mining.preparation.sites import Site, find_sites
 from mmseg_mining.preparation.sources import at_one_pixel_size, open_alike, second_modalities
 from mmseg_mining.preparation.splits import Piece, parse_shares, split_sites, whole_pieces
@@ -62,33 +76,65 @@ class LabelOptions:
 
     @cached_property
     def masks(self) -> list[Path]:
-        found = [] if self.result else [_mask_files(Path(source)) for source in self.sources]
-        if len(found) > 1 and not all(found):
-            raise InputError("--labels", "names several sources, not all masks.", "Give one layer.")
-        return [mask for masks in found for mask in masks]
+        return [] if self.result else [x for own in self.sources for x in _mask_files(Path(own))]
 
     def open(self, scenes: Sequence[Scene]) -> Labels:
-        paths = [scene.path for scene in scenes]
         of_vectors = {"--class-field": self.class_field, "--line-width": self.line_width}
         of_masks = {"--value-map": self.value_map}
         if not self.sources:
-            _refuse({"--class-field": self.class_field, **of_masks}, paths[0], UNLABELLED)
+            _refuse({"--class-field": self.class_field, **of_masks}, scenes[0].path, UNLABELLED)
             return NoLabels()
-        first = self.sources[0]
+        first, layers = self.sources[0], [x for x in self.sources if not _mask_files(Path(x))]
         if self.result:
             _refuse(of_vectors | of_masks, first, "a result")
             return MapLabels(self.result.class_map())
+        if not layers:
+            _refuse(of_vectors, first, "masks")
+            return self._masks_of(scenes)
         if not self.masks:
             _refuse(of_masks, first, "a vector layer")
-            return VectorLabels(Layer.read(first), self.class_field, self.line_width)
-        _refuse(of_vectors, first, "masks")
-        if Path(first).is_dir() or len(self.sources) > 1:
+        if len(self.sources) == 1:
+            return self._layer(first)
+        return self._regions(scenes, {str(source): self._layer(source) for source in layers})
+
+    def _layer(self, source: PathLike) -> VectorLabels:
+        return VectorLabels(Layer.read(source), self.class_field, self.line_width)
+
+    def _masks_of(self, scenes: Sequence[Scene]) -> MaskLabels:
+        paths = [scene.path for scene in scenes]
+        if Path(self.sources[0]).is_dir() or len(self.sources) > 1:
             pairs = pair_by_name(paths, self.masks, "mask")
         else:
             pairs = dict.fromkeys(paths, self.masks[0])
         return MaskLabels(
             scenes, pairs, parse_value_map(self.value_map) if self.value_map else None
         )
+
+    def _regions(self, scenes: Sequence[Scene], layers: Mapping[str, VectorLabels]) -> Labels:
+        """A scene takes the mask of its name or, failing that, the one layer that lies on it."""
+        masked = [scene for scene in scenes if has_partner(scene.path, self.masks)]
+        if self.masks and not masked:
+            raise InputError(
+                self.masks[0].parent, "has no mask of any scene's name.", "Rename them."
+            )
+        chosen: dict[Scene, Labels] = (
+            dict.fromkeys(masked, self._masks_of(masked)) if masked else {}
+        )
+        for scene in (scene for scene in scenes if scene not in chosen):
+            near = [name for name, own in layers.items() if own.lies_on(scene)]
+            near = near or [name for name, own in layers.items() if own.surrounds(scene)]
+            if len(near) != 1:
+                raise InputError(
+                    scene,
+                    f"lies under {' and '.join(near) or 'none of the labels'}.",
+                    "Give each region one layer, or merge them in a GIS; or leave the scene out.",
+                )
+            chosen[scene] = layers[near[0]]
+        if unused := [name for name, own in layers.items() if own not in chosen.values()]:
+            raise InputError(
+                unused[0], "labels none of the scenes.", "Check its place and its CRS."
+            )
+        return RegionLabels(chosen)
 
     def area(self) -> Layer | None:
         """The fully labelled ground, if that is not all of it."""

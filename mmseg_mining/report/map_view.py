@@ -189,7 +189,8 @@ def _imagery(canvas: Canvas, scenes: Iterable[Scene | None]) -> str | None:
 def _overlay(canvas: Canvas, classes: Sequence[Mapping[str, Any]]) -> str:
     """With a palette, which is much quicker to compress than RGBA."""
     ids, shown = canvas.ids, [entry for entry in classes if entry["id"]]
-    colours, fills = [(0, 0, 0, 0), (*UNOBSERVED, 190)], np.zeros(IGNORE + 1, np.uint8)
+    colours: list[tuple[int, ...]] = [(0, 0, 0, 0), (*UNOBSERVED, 190)]
+    fills = np.zeros(IGNORE + 1, np.uint8)
     fills[IGNORE] = 1
     outlines = fills.copy()
     for entry in shown:

@@ -144,7 +144,9 @@ def test_our_checkpoint_becomes_the_runs_own_model_file(model_file, dataset, has
             apis.pack(TINY, "ours.pth", "packed.safetensors")
     packed = apis.pack(TINY, "ours.pth", "packed.safetensors", data=None if has_card else dataset)
     torch.testing.assert_close(read_weights(packed), read_weights(model_file), rtol=0, atol=0)
-    assert ModelCard.read(packed) == ModelCard.read(model_file)
+    own = ModelCard.read(model_file)
+    del own.training["calibration"]  # the last validation comes after the last checkpoint
+    assert ModelCard.read(packed) == own
     with pytest.raises(InputError, match="exists"):
         apis.pack(TINY, "ours.pth", packed)
 

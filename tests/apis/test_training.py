@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 from pathlib import Path
 
@@ -116,6 +117,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(dataset, tm
 def test_loader_processes_beside_the_kernels_threads(dataset):
     options = {"train_dataloader.num_workers": 1, "val_dataloader.num_workers": 1}
     assert apis.train(TINY, dataset, cfg_options=options | {"train_cfg.val_interval": 1}).exists()
+    assert not multiprocessing.active_children()
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ from mmseg_mining.models.checkpoints import load_exactly, read_checkpoint, weigh
 from mmseg_mining.models.devices import move_to
 from mmseg_mining.models.loading import load_model, part_classes
 
+CALIBRATIONS = "calibrations"
+
 
 @HOOKS.register_module()
 class ModelFileHook(Hook):
@@ -64,6 +66,14 @@ class ModelFileHook(Hook):
             # A resumed network is known to bear only what all of its training had.
             self._jitter = earlier and {k: min(x, earlier[k]) for k, x in self._jitter.items()}
 
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        if metrics and "temperature" in metrics:
+            names = {"temperature": "temperature", "error": "ECE.calibrated", "error_before": "ECE"}
+            fitted = {name: round(metrics[key], 3) for name, key in names.items()}
+            # The hub goes into checkpoints, and the weights that are kept may be from any step.
+            earlier = runner.message_hub.get_info(CALIBRATIONS) or {}
+            runner.message_hub.update_info(CALIBRATIONS, {**earlier, runner.iter: fitted})
+
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         checkpoint["meta"]["jitter"] = self._jitter
         if self._card:
@@ -71,6 +81,9 @@ class ModelFileHook(Hook):
 
     @master_only
     def after_train(self, runner: Runner) -> None:
+        step = runner.record.get("best", {}).get("step", runner.iter)
+        if fitted := (runner.message_hub.get_info(CALIBRATIONS) or {}).get(step):
+            runner.record["calibration"] = fitted
         if self._card:
             path = Path(runner.work_dir) / MODEL_FILE
             card = self._with_record(self._card, runner)
