@@ -51,7 +51,7 @@ $(OPENMMLAB)/.installed: $(wildcard requirements/*.txt)
 test-openmmlab: $(OPENMMLAB)/.installed
 	$(OPENMMLAB)/bin/python -m pytest -n auto --dist worksteal tests/apis tests/cli tests/datasets \
 		tests/engine tests/evaluation tests/models tests/ops tests/test_configs.py \
-		tests/test_tools.py tests/test_version_1.py
+		tests/test_devices.py tests/test_tools.py tests/test_version_1.py
 
 # The kernels' checks, each method's training under AMP, and the timings.
 benchmark-gpu: install

@@ -216,6 +216,7 @@ def assert_amp_trains(train, options):
     trained = read_weights(path := train("trained", options))
     first = read_weights(train("first", options | {"optim_wrapper.optimizer.lr": 0.0}))
     kernels = [key for key, weight in trained.items() if weight.ndim == 4]
+    kernels = [key for key in kernels if ".attention.before." not in key]  # EMAU's is frozen
     assert all(weight.isfinite().all() for weight in trained.values())
     assert sum(not trained[key].equal(first[key]) for key in kernels) > 0.9 * len(kernels)
     return path

@@ -70,8 +70,7 @@ def predict(
         mask_values: The values of the mask raster that hide the ground.
         dsm: Heights for the grades of the centre lines, which a model with a road class gets.
         tta: Average over the eight flips and quarter turns.
-        window: Side of the windows, in pixels. By default up to three times what the model was
-            validated on.
+        window: Side of the windows, in pixels. By default up to 768, if the model bears that.
         overlap: Pixels that neighbouring windows share.
         batch_size: Windows at a time, for each thread. By default 1 on the CPU, and 4 on a GPU.
         device: Such as 'cpu' or 'cuda:1'. By default a CUDA GPU, if there is one.

@@ -35,8 +35,10 @@ from mmseg_mining.limits import check_window_size
 from mmseg_mining.runtime import progress_bar
 
 PRECISIONS = ("auto", "float32", "half")
-# Windows may grow to this side, and to three times the model's, which saves most of the overlap.
+# Windows may grow to this side, which saves most of the overlap.
 LARGEST_GROWN, GROWN_OVERLAP = 768, 32
+# In smaller ones a network sees the padding from everywhere, and may have come to rely on it.
+SMALLEST_GROWING = 256
 PROBED_WINDOWS = 2
 # A pit alone is unlike any whole scene, so this much ground around an AOI is checked with it.
 CHECKED_AROUND = 256
@@ -86,11 +88,10 @@ class Mapper:
     def windowing(self) -> Windowing:
         card, divisor = self.network.card, self.network.size_divisor
         is_sliding = (card.config.get("test_cfg") or {}).get("mode") == "slide"
-        is_free = self.network.backend.is_local and not (
-            self.window or card.keeps_window or is_sliding
-        )
+        is_kept = self.window or card.keeps_window or is_sliding or card.window < SMALLEST_GROWING
+        is_free = self.network.backend.is_local and not is_kept
         size = self.window or card.window
-        size = max(size, min(3 * size, LARGEST_GROWN)) if is_free else size
+        size = max(size, LARGEST_GROWN) if is_free else size
         size += -size % divisor
         usual = min(size // 4, GROWN_OVERLAP if is_free else 128)
         overlap = usual if self.overlap is None else self.overlap

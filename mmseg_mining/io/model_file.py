@@ -50,7 +50,7 @@ class ModelCard:
         if Path(path).suffix.lower() in (".pth", ".pt", ".ckpt"):
             raise InputError(
                 path,
-                "is a checkpoint, which does not say what imagery it takes.",
+                "is a checkpoint, and cannot serve as a model file.",
                 f"Make a model file of it: mmseg-mining pack CONFIG {shlex.quote(str(path))} "
                 f"--out {MODEL_FILE}",
             )

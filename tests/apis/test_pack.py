@@ -165,7 +165,7 @@ def test_from_mmsegs_own_script_to_a_map_in_two_commands(tmp_path, base):
     head = "in_channels=512, channels=16, " if "psp" in base else ""
     Path("mine.py").write_text(
         f"_base_ = [{str(own / f'configs/_base_/models/{base}.py')!r}]\n"
-        + Path(STOCK).read_text().replace("model = dict(", "unused = dict(").replace("40", "4")
+        + Path(STOCK).read_text().replace("model = dict(", "unused = dict(").replace("40", "16")
         + f"model = dict({narrow}pretrained=None, data_preprocessor=dict(size=(64, 64)), "
         + f"decode_head=dict({head}num_classes=2))\noptim_wrapper['optimizer']['lr'] = 1e-3\n"
     )
@@ -181,9 +181,9 @@ def test_from_mmsegs_own_script_to_a_map_in_two_commands(tmp_path, base):
     write_raster("scene.tif", np.moveaxis(picture, 2, 0), photometric="rgb")
 
     command = sys.executable, "-m", "mmseg_mining"
-    packed = run(*command, "pack", "mine.py", "run/iter_4.pth", "--out", "model.safetensors")
+    packed = run(*command, "pack", "mine.py", "run/iter_16.pth", "--out", "model.safetensors")
     mapped = run(*command, "predict", "model.safetensors", "scene.tif", "--out", "maps")
     assert packed == "Model file: model.safetensors\n" and mapped.startswith("scene.tif: ")
-    expected = by_mmseg("mine.py", "run/iter_4.pth", "scene.tif")
+    expected = by_mmseg("mine.py", "run/iter_16.pth", "scene.tif")
     assert np.ptp(expected) > 2
     np.testing.assert_allclose(read_band("maps/scene/probability.tif", 2), expected, atol=0.51)

@@ -146,12 +146,14 @@ def test_half_precision_that_changes_the_map_is_not_used(threshold):
         apis.predict(fragile, "b.tif", "out", precision="double")
 
 
-def test_only_a_network_of_local_layers_gets_larger_windows(threshold, windows):
-    apis.predict(threshold, "a.tif", "grown")
-    assert {side for side, _ in windows} == {96}
-    windows.clear()
-    apis.predict(threshold_model("kept.safetensors", keeps_window=True), "a.tif", "kept")
-    assert {side for side, _ in windows} == {32}
+@pytest.mark.parametrize(
+    ("card", "side"),
+    [({"window": 256}, 544), ({"window": 128}, 128), ({"window": 256, "keeps_window": True}, 256)],
+)
+def test_windows_grow_only_for_a_model_that_bears_it(windows, card, side):
+    mine_scene("a.tif", MINES, (200, 1000))
+    apis.predict(threshold_model("model.safetensors", **card), "a.tif", "out")
+    assert {own for own, _ in windows} == {side}
 
 
 def test_a_loaded_model_is_left_as_it_is(model_file):

@@ -127,7 +127,8 @@ def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, home_is_wri
     program = (
         "import torch; from mmseg_mining.ops import scan_cpu, selective_scan;"
         "x = torch.ones(1, 1, 1); y = selective_scan(2 * x, x, -x[0], x, x);"
-        "print(y.item(), len(scan_cpu._forward.stats.cache_hits), scan_cpu.__file__)"
+        "print(y.item(), sum(len(x.stats.cache_hits) for x in scan_cpu.FORWARD), "
+        "scan_cpu.__file__)"
     )
     env = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
     for hits in range(1 + home_is_writable):
