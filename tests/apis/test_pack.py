@@ -74,7 +74,8 @@ VARIANTS = {
 def test_a_packed_model_gives_inference_models_probabilities(checkpoint, variant):
     options = VARIANTS[variant]
     model = apis.pack(STOCK, checkpoint, "model.safetensors", cfg_options=options)
-    picture = write_picture(Path("odd.png"), np.array(Image.open(PICTURE))[:61, :47])
+    rgb = np.array(Image.open(PICTURE))[:61]  # beside it, mines for a network that takes BGR
+    picture = write_picture(Path("odd.png"), np.hstack([rgb[:, 1:-1:2], rgb[:, ::2, ::-1]]))
     expected = by_mmseg(STOCK, checkpoint, picture, options)
     assert np.ptp(expected) > 5
     np.testing.assert_allclose(by_predict(model, picture), expected, atol=0.51)

@@ -12,6 +12,7 @@ from mmseg.registry import MODELS
 from torch import Tensor
 
 STRIDES = (4, 8, 16, 32)
+SMALLEST = 96  # pixels: Inception and its kin do not pad, and would shrink less to nothing
 # What lets a transformer take other sizes than it was trained on, by the module that defines it.
 DYNAMIC = {"dynamic_img_size": True, "dynamic_img_pad": True}
 ANY_SIZE = {
@@ -68,7 +69,10 @@ class TimmPyramid(BaseModule):
             levels = self._levels_by_squares(x, self.side)
         else:
             patch = max(self.timm_model.feature_info.reduction())
-            x = F.pad(x, (0, -width % patch, 0, -height % patch))
+            below, right = (
+                math.ceil(max(n, SMALLEST) / patch) * patch - n for n in (height, width)
+            )
+            x = F.pad(x, (0, right, 0, below))
             levels = self._levels(x)
         pyramid = []
         for level, stride in zip(levels, STRIDES, strict=True):
