@@ -40,7 +40,7 @@ def main() -> None:
                     write_image(copy, values, scene.grid, "float32", scene.band_names)
             refused = len(apis.predict(args.model, changed, Path(scratch, "checked")).failures)
             options = {"labels": args.labels, "skip_range_check": True}
-            result = apis.predict(args.model, changed, Path(scratch, "all"), **options).result  # type: ignore[arg-type]
+            result = apis.predict(args.model, changed, Path(scratch, "all"), **options).result
         iou = 100 * result["scores"][0]["iou"]
         print(f"{name}: IoU {iou:.1f} on all; {refused} of {len(changed)} refused", flush=True)
 

@@ -7,8 +7,9 @@ from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.apis._options import pick
 from mmseg_mining.files import PathLike
 from mmseg_mining.inference.batch import SceneResult
+from mmseg_mining.inference.job import PredictOptions
 from mmseg_mining.inference.network import Network
-from mmseg_mining.inference.predicting import Prediction, PredictOptions, predict_scenes
+from mmseg_mining.inference.predicting import Prediction, predict_scenes
 from mmseg_mining.io.legend import ValueMapText
 from mmseg_mining.io.radiometry import PerScene
 from mmseg_mining.io.scene import SceneOptions

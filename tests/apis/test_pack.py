@@ -98,6 +98,14 @@ def test_a_pipeline_that_no_model_file_can_hold_is_refused(checkpoint):
         apis.pack(STOCK, checkpoint, "model.safetensors", cfg_options=options)
 
 
+def test_a_config_without_the_checkpoints_neck_is_refused(checkpoint):
+    stored = read_checkpoint(checkpoint)
+    stored["state_dict"]["neck.conv.weight"] = torch.ones(8, 8, 1, 1)
+    torch.save(stored, checkpoint)
+    with pytest.raises(InputError, match="neck"):
+        apis.pack(STOCK, checkpoint, "model.safetensors")
+
+
 def test_bands_are_found_by_name_and_other_units_are_refused(checkpoint):
     model = apis.pack(STOCK, checkpoint, "model.safetensors")
     card, rgb = ModelCard.read(model), np.moveaxis(np.array(Image.open(PICTURE)), 2, 0)

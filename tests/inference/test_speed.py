@@ -82,8 +82,8 @@ def test_two_ranks_share_one_scene_and_give_one_processs_map(model_file):
     Path("site/sitecustomize.py").write_text(
         "import os\n"
         "if rank := os.environ.get('RANK'):\n"
-        "    from mmseg_mining.inference import parts, predicting\n"
-        "    predicting.SHARED_PIXELS, save = 0, parts.PartStore.save\n"
+        "    from mmseg_mining.inference import job, parts\n"
+        "    job.SHARED_PIXELS, save = 0, parts.PartStore.save\n"
         "    parts.PartStore.save = lambda *a: print('part by', rank) or save(*a)\n"
     )
     script = ROOT / "tools/dist_predict.sh"
