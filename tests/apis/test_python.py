@@ -37,7 +37,12 @@ def test_the_manuals_page_runs(tmp_path):
     write_layer("permits.gpkg", [box(0, 0, 28, 64)])
     mine_scene("scene_2024.tif", [box(12, 20, 16, 24)], (64, 96))
     shutil.copy("images/a.tif", "scene_2025.tif")
-    Path("quick.py").write_text(f"_base_ = [{TINY!r}]\ntrain_cfg = dict(max_iters=150)")
+    # Trained only on small, enlarged crops, the tiny network's hectares vary widely with the seed.
+    Path("quick.py").write_text(
+        f"_base_ = [{TINY!r}]\ntrain_cfg = dict(max_iters=150)\n"
+        "_base_.train_dataloader.dataset.pipeline[2].ratio_range = (0.7, 1.4)\n"
+        "_base_.train_dataloader.dataset.pipeline[3].crop_size = (64, 64)\n"
+    )
 
     page = (ROOT / "docs/python.md").read_text("utf-8").replace('"swdf_quick"', '"quick.py"')
     names = {}
