@@ -1,5 +1,6 @@
 """MMEngine's Runner, made to fit itself to a dataset folder and to work without a GPU."""
 
+import atexit
 import copy
 import io
 import os
@@ -157,6 +158,7 @@ class MiningRunner(Runner):
             # mmengine's launchers select a GPU whatever the back end, and Windows has no NCCL.
             if not (is_cuda and torch.distributed.is_nccl_available()):
                 torch.distributed.init_process_group("gloo")
+                atexit.register(_leave_process_group)
         if platform.system() == "Darwin":  # its system libraries do not survive a fork
             env_cfg = {
                 **env_cfg,
@@ -350,3 +352,9 @@ def _check_data(cfg: Config) -> None:
         check_dataset(root, thorough=False).raise_on_problems()
     if target := cfg.train_dataloader.dataset.get("target_root"):
         check_dataset(Path(target), thorough=False, with_masks=False).raise_on_problems()
+
+
+def _leave_process_group() -> None:
+    """Gloo's threads can abort a process whose interpreter ends before they do."""
+    if is_distributed():
+        torch.distributed.destroy_process_group()
