@@ -155,11 +155,10 @@ def _try_devices(problems: list[Problem]) -> dict[str, str]:
             continue
         devices[str(device)] = f"{name}; selective scan: {scan}"
         is_slow = fault or (scan.name == "portable" and scan.passed_over)
+        cause = f"{device} has no fused scan: {scan} {fault or ''}"
         if is_slow and not is_gpu:
-            cause = f"{device} has no fused scan: {scan} {fault or ''}"
             problems.append(Problem(cause, "pip install --upgrade numba"))
         elif is_slow and sys.platform != "win32":  # where torch brings no Triton, and none is due
-            cause = f"{device} has no fused scan: {scan} {fault or ''}"
             usual = Problem(cause, "pip install --upgrade torch torchvision")
             problems.append(triton_problem() or usual)
     if torch.backends.mps.is_available():

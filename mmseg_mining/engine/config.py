@@ -8,7 +8,13 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
-from mmseg_mining.engine.config_files import SHIPPED, as_list, load_config, merge_options
+from mmseg_mining.engine.config_files import (
+    SHIPPED,
+    as_list,
+    datasets_in,
+    load_config,
+    merge_options,
+)
 from mmseg_mining.engine.model_settings import (
     losses_of,
     needs_whole_crops,
@@ -294,7 +300,7 @@ def _use_model_file(cfg: Config, path: Path) -> None:
         cfg.model.test_cfg = protocol
     if cfg.get("test_dataloader") and not folder_of(cfg.test_dataloader):
         # The network reorders and resizes for itself, so it must get the pictures as they are.
-        for dataset in [part for part in dicts_in(cfg.test_dataloader) if "pipeline" in part]:
+        for dataset in datasets_in(cfg.test_dataloader):
             labels = [x for x in dicts_in(dataset.pipeline) if "Annotations" in x.get("type", "")]
             dataset.pipeline = [loader_for(card.imagery), *labels, {"type": "PackSegInputs"}]
         cfg.tta_pipeline = load_config(SHIPPED / "_base_/datasets/folder.py").tta_pipeline

@@ -8,13 +8,13 @@ from typing import Any
 from unittest.mock import patch
 
 import mmseg
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
 
 from mmseg_mining.engine.packages import missing_module, missing_package
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
 from mmseg_mining.io.model_file import ModelCard
-from mmseg_mining.models.loading import mmseg_config
+from mmseg_mining.models.loading import dicts_in, mmseg_config
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -73,6 +73,11 @@ def _read(path: Path) -> Config:
             f"cannot be loaded ({type(error).__name__}: {error}).",
             "Correct the config or its bases.",
         ) from error
+
+
+def datasets_in(loaders: Any) -> list[ConfigDict]:
+    """The datasets that read files, through any loaders and wrappers around them."""
+    return [part for part in dicts_in(loaders) if "pipeline" in part]
 
 
 def as_list(setting: Any) -> list:

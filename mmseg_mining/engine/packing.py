@@ -56,8 +56,8 @@ def pack_checkpoint(
             data and Path(data, MANIFEST).exists() and "data_preprocessor.mean" in weights
         )
         scoring = Scoring(str(checkpoint))
-        cfg = resolve_config(config, options, data=data if is_ours else None, scoring=scoring)
-        card = _describe_checkpoint(cfg, load_config(config, options), meta, weights, data)
+        resolved = resolve_config(config, options, data=data if is_ours else None, scoring=scoring)
+        card = _describe_checkpoint(resolved, cfg, meta, weights, data)
     if "iter" in meta:
         card.training.update(steps=meta["iter"], seed=meta.get("seed"))
     if meta.get("jitter"):

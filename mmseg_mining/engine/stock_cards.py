@@ -12,6 +12,7 @@ from torch import nn
 
 from mmseg_mining.classes import default_palette
 from mmseg_mining.engine.config import PREPROCESSOR, name_of
+from mmseg_mining.engine.config_files import datasets_in
 from mmseg_mining.engine.model_settings import heads_of, needs_whole_crops
 from mmseg_mining.engine.stock_data import list_dataset, measure_preprocessing, pipeline_for_testing
 from mmseg_mining.errors import InputError
@@ -20,7 +21,7 @@ from mmseg_mining.io.bands import RGB
 from mmseg_mining.io.model_file import ModelCard
 from mmseg_mining.io.stored import Imagery
 from mmseg_mining.models import RasterPreprocessor
-from mmseg_mining.models.loading import dicts_in, inference_config
+from mmseg_mining.models.loading import inference_config
 from mmseg_mining.preparation.converters.mmseg import list_pictures, survey_pictures
 
 # With no data to look at: a picture may hold any 8-bit value.
@@ -103,8 +104,7 @@ def _classes_of(
     cfg: Config, metainfo: Mapping[str, Any], count: int
 ) -> tuple[list[str], list[list[int]]]:
     """As the checkpoint names them or, failing that, the config's dataset."""
-    datasets = [part for part in dicts_in(cfg.get("test_dataloader")) if "pipeline" in part]
-    datasets += [part for part in dicts_in(cfg.get("train_dataloader")) if "pipeline" in part]
+    datasets = datasets_in([cfg.get("test_dataloader"), cfg.get("train_dataloader")])
     sources = [metainfo]
     for dataset in datasets:
         kind = (

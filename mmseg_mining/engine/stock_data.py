@@ -19,11 +19,11 @@ from torch import nn
 import mmseg_mining.datasets  # noqa: F401
 from mmseg_mining.classes import IGNORE
 from mmseg_mining.engine.config import name_of
+from mmseg_mining.engine.config_files import datasets_in
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.io.dataset_folder import SPLITS
 from mmseg_mining.io.rasters import create_geotiff
-from mmseg_mining.models.loading import dicts_in
 from mmseg_mining.preparation.converters.mmseg import Listing, Pair
 
 
@@ -32,9 +32,7 @@ def list_dataset(cfg: Config, splits: Sequence[str] = SPLITS) -> Listing:
     pairs: dict[Path, Pair] = {}
     metainfo: dict[str, Any] = {}
     for split in splits:
-        for settings in dicts_in(cfg.get(f"{split}_dataloader")):
-            if "pipeline" not in settings:  # a loader, or a wrapper of datasets
-                continue
+        for settings in datasets_in(cfg.get(f"{split}_dataloader")):
             try:
                 with DefaultScope.overwrite_default_scope("mmseg"):
                     dataset = DATASETS.build({**copy.deepcopy(settings), "pipeline": []})
@@ -79,7 +77,7 @@ class Preprocessing:
 
 def pipeline_for_testing(cfg: Config) -> list[dict]:
     """Without its labels. It is the one that `inference_model` takes, if the config has that."""
-    datasets = [part for part in dicts_in(cfg.get("test_dataloader")) if "pipeline" in part]
+    datasets = datasets_in(cfg.get("test_dataloader"))
     pipeline = cfg.get("test_pipeline") or (datasets and datasets[0].pipeline)
     if not pipeline:
         raise InputError(name_of(cfg), "has no test pipeline.", "Give the whole config of the run.")

@@ -15,6 +15,7 @@ from mmseg_mining.classes import IGNORE
 from mmseg_mining.errors import InputError
 from mmseg_mining.evaluation.confusion_metric import truth_and_prediction
 from mmseg_mining.geo.grid import within
+from mmseg_mining.geo.plane import SQUARE_METRES_PER_HECTARE
 from mmseg_mining.io.dataset_folder import Manifest
 
 
@@ -43,7 +44,7 @@ class SiteMetric(BaseMetric):
         if not manifest.imagery.pixel_size:
             raise InputError(data_root, "has no pixel size.", "Leave SiteMetric out.")
         self._tiles = {tile.name: tile for tile in manifest.tiles}
-        self._hectares = manifest.imagery.pixel_size**2 / 10_000  # of a pixel
+        self._hectares = manifest.imagery.pixel_size**2 / SQUARE_METRES_PER_HECTARE  # of a pixel
         self.min_area, self.min_overlap = min_area, min_overlap
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:

@@ -13,6 +13,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from mmseg_mining.geo.grid import window_box
 
 PIECE_VERTICES = 500
+MANY_HOLES = 8
 
 
 def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
@@ -59,7 +60,7 @@ def small_pieces(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def as_geojson(shape: shapely.Geometry) -> dict:
     """Of a polygon. shapely's own makes an object of each ring and a tuple of each vertex."""
-    if shapely.get_num_interior_rings(shape) < 8:
+    if shapely.get_num_interior_rings(shape) < MANY_HOLES:
         return shape.__geo_interface__
     _, points, (ends, _) = shapely.to_ragged_array([shape])
     listed = points.tolist()
@@ -68,7 +69,7 @@ def as_geojson(shape: shapely.Geometry) -> dict:
 
 def densified(geometry: np.ndarray, longest: float) -> np.ndarray:
     """`segmentize`, ring by ring where it can be: on a polygon, GEOS validates all the holes."""
-    dense, is_holed = geometry.copy(), shapely.get_num_interior_rings(geometry) >= 8
+    dense, is_holed = geometry.copy(), shapely.get_num_interior_rings(geometry) >= MANY_HOLES
     dense[~is_holed] = shapely.segmentize(geometry[~is_holed], longest)
     if is_holed.any():
         rings, owners = shapely.get_rings(geometry[is_holed], return_index=True)

@@ -193,10 +193,12 @@ class SceneMap:
         """On a small scene, the trial would take longer than half precision saves."""
         if self._mapper.precision != "auto":
             return self._mapper.precision == "half"
+        if not self._network.backend.is_fast_at_half:
+            return False
         corners = {
             x for part in self._parts[:99] for x in self._lattice.corners(self._area_for(part))
         }
-        return self._network.backend.is_fast_at_half and len(corners) > 6 * PROBED_WINDOWS
+        return len(corners) > 6 * PROBED_WINDOWS
 
     def _agrees_in_half(self) -> bool:
         with self._reader() as read:
