@@ -65,7 +65,7 @@ def main() -> None:
         ratio = seconds[args.configs[0]] / seconds[name]
         print(
             f"{name}: {parameters:.1f} M parameters, {flops:.1f} GFLOP a tile, "
-            f"{1000 * seconds[name]:.0f} ms a batch, {ratio:.2f}x as fast"
+            f"{1000 * seconds[name]:.1f} ms a batch, {ratio:.2f}x as fast"
         )
 
 

@@ -122,7 +122,7 @@ def compare(batch: int, with_backward: bool, device: torch.device, memory: bool)
                 costs = {name: 1000 * s for name, s in take_turns(cases, seconds=1).items()}
             ours, *rivals = costs.values()
             ratios[method].append(min(rivals) / ours)
-            each = ", ".join(f"{name} {cost:.1f}" for name, cost in costs.items())
+            each = ", ".join(f"{name} {cost:.2f}" for name, cost in costs.items())
             print(f"  {method} {shape}: {each}: {ratios[method][-1]:.1f}x", flush=True)
     ratios["all"] = [ratio for own in ratios.values() for ratio in own]
     print("  geometric mean:", *(f"{k} {geometric_mean(own):.1f}x" for k, own in ratios.items()))
