@@ -83,7 +83,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         scene, mines, data = (Path(scratch, x) for x in ("scene.tif", "mines.gpkg", "data"))
-        synthetic_scene(2048, seed=0).write(scene, mines)
+        synthetic_scene(1536, seed=0).write(scene, mines)
         apis.prepare(scene, mines, data, aux_bands=[1], tile=512, split="1:0:0")
         for name in args.configs:
             for amp in (False, True):

@@ -14,9 +14,6 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-WARPS = 8
-TILE = 4096  # states in the registers of one program
-
 
 def scan(
     u: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, routes: Tensor, dt_softplus: bool
@@ -27,20 +24,22 @@ def scan(
     return _Scan.apply(keep_states, dt_softplus, *tensors, routes.contiguous())
 
 
-def tile_shape(states: int) -> dict[str, int]:
-    width = triton.next_power_of_2(states)
-    block = max(min(16, TILE // 16 // width), 1)
-    return {"CHUNK": min(max(TILE // block // width, 16), 64), "BLOCK": block, "WIDTH": width}
+def tile_shape(states: int, keep_states: bool) -> dict[str, int]:
+    """32 states a thread, as tuned on an H100. The backward pass is quicker in short chunks."""
+    width, chunk = triton.next_power_of_2(states), 16 if keep_states else 32
+    block = max(min(128 // width, 16), 1)
+    warps = max(chunk * block * width // 1024, 1)
+    return {"CHUNK": chunk, "BLOCK": block, "WIDTH": width, "num_warps": warps}
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, keep_states: bool, dt_softplus: bool, *inputs: Tensor) -> Tensor:
         u, dt, A, *_ = inputs
-        (batch, length, groups, dim), tile = dt.shape, tile_shape(A.shape[2])
+        (batch, length, groups, dim), tile = dt.shape, tile_shape(A.shape[2], keep_states)
         ctx.grid = (triton.cdiv(dim, tile["BLOCK"]), groups, batch)
         ctx.sizes = (length, groups, u.shape[2], dim, A.shape[2])
-        ctx.options = {**tile, "SOFTPLUS": dt_softplus, "num_warps": WARPS}
+        ctx.options = {**tile, "SOFTPLUS": dt_softplus}
         y = torch.empty_like(dt, dtype=torch.float32)
         states = y.new_empty(batch, triton.cdiv(length, tile["CHUNK"]) * keep_states, *A.shape)
         with torch.cuda.device_of(y):
@@ -70,6 +69,19 @@ def _compose(
 ) -> tuple:
     """Two steps of h -> kept * h + added, as one."""
     return kept * next_kept, added * next_kept + next_added
+
+
+@triton.jit
+def _compose_apart(
+    kept: tl.tensor,
+    carried: tl.tensor,
+    added: tl.tensor,
+    next_kept: tl.tensor,
+    next_carried: tl.tensor,
+    next_added: tl.tensor,
+) -> tuple:
+    """As `_compose`, with the last step's own addition apart: subtracting it later would round."""
+    return kept * next_kept, (carried + added) * next_kept + next_carried, next_added
 
 
 @triton.jit
@@ -198,9 +210,11 @@ def backward_kernel(
 
         start = _read(states, ((b * chunks + chunk) * groups + g) * dim + c, c < dim, n, N)
         added = drive * B_t
-        kept, h = tl.associative_scan((tl.exp(step[:, :, None] * rates[None]), added), 0, _compose)
-        h += kept * start[None]
-        _write(dC, own_copy + rows, is_step, n, N, tl.sum(h * dout[:, :, None], 1))
+        kept, carried, _ = tl.associative_scan(
+            (tl.exp(step[:, :, None] * rates[None]), tl.zeros_like(added), added), 0, _compose_apart
+        )
+        carried += kept * start[None]
+        _write(dC, own_copy + rows, is_step, n, N, tl.sum((carried + added) * dout[:, :, None], 1))
 
         # dh_t = dy_t C_t + exp(dt_(t+1) A) dh_(t+1) is a scan too, from the other end.
         next_step = _step_sizes(_read(dt, next_rows, has_next, c, dim), has_next, SOFTPLUS)
@@ -212,7 +226,7 @@ def backward_kernel(
         dlater = _row_of(dh, t == 0)
 
         _write(dB, own_copy + rows, is_step, n, N, tl.sum(dh * drive, 1))
-        ddrive, dexponent = tl.sum(dh * B_t, 2), dh * (h - added)
+        ddrive, dexponent = tl.sum(dh * B_t, 2), dh * carried
         drates += tl.sum(dexponent * step[:, :, None], 0)
         dstep = tl.sum(dexponent * rates[None], 2) + ddrive * u_t
         if SOFTPLUS:

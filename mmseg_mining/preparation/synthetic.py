@@ -58,8 +58,9 @@ def synthetic_scene(size: int, seed: int) -> SyntheticScene:
         field = ndimage.gaussian_filter(random.normal(size=grid.shape), scale)
         return field / field.std()
 
-    def paint(where: np.ndarray, colour: np.ndarray | tuple) -> None:
-        image[:] += ndimage.gaussian_filter(where * 1.0, 0.7)[..., None] * (colour - image)
+    def paint(where: np.ndarray, colour: np.ndarray | tuple, row: int = 0, col: int = 0) -> None:
+        part = image[row : row + where.shape[0], col : col + where.shape[1]]
+        part += ndimage.gaussian_filter(where * 1.0, 0.7)[..., None] * (colour - part)
 
     hills = noise(40)
     image = _mix(FOREST, MEADOW, hills + 0.4 * noise(4) - 0.4) * (1 + 0.1 * noise(1))[..., None]
@@ -67,7 +68,12 @@ def synthetic_scene(size: int, seed: int) -> SyntheticScene:
         if hills[int(y), int(x)] > 0:
             field = shapely.box(x, y, x + random.uniform(15, 45), y + random.uniform(15, 45))
             crop = _mix(MEADOW, SOIL, random.normal(size=1)) * random.uniform(0.8, 1.2)
-            paint(rasterize([shapely.affinity.rotate(field, 20)], grid.shape), crop)
+            row, col = max(int(y) - 16, 0), max(int(x) - 16, 0)  # it fits in 80 pixels from here
+            around = min(size - row, 80), min(size - col, 80)
+            turned = shapely.affinity.rotate(field, 20)
+            paint(
+                rasterize([turned], around, transform=Affine.translation(col, row)), crop, row, col
+            )
     paint(ndimage.morphological_gradient(np.sign(noise(60)), 2) > 0, TRACK)
 
     mines = _mine_outlines(size, random)

@@ -27,14 +27,14 @@ from mmseg_mining.ops import scan_triton as scan
 
 for capability, dtype in ((80, "fp32"), (80, "fp16"), (90, "fp32"), (90, "bf16")):
     for kernel in (scan.forward_kernel, scan.backward_kernel):
-        options = scan.tile_shape(16) | {"SOFTPLUS": True, "KEEP_STATES": True, "u_groups": 1}
+        options = scan.tile_shape(16, True) | {"SOFTPLUS": True, "KEEP_STATES": True, "u_groups": 1}
         constants = {name: options[name] for name in kernel.arg_names if name in options}
         types = dict.fromkeys(["u", "dt", "B", "C"], f"*{dtype}") | {"routes": "*i64"}
         types |= dict.fromkeys(["length", "groups", "u_groups", "dim", "N"], "i32")
         types |= dict.fromkeys(constants, "constexpr")
         source = ASTSource(kernel, {n: types.get(n, "*fp32") for n in kernel.arg_names}, constants)
         target = GPUTarget("cuda", capability, 32)
-        compiled = triton.compile(source, target, {"num_warps": scan.WARPS})
+        compiled = triton.compile(source, target, {"num_warps": options["num_warps"]})
         assert compiled.asm["cubin"] and f"sm_{capability}" in compiled.asm["ptx"]
         print(capability)
 """
