@@ -2,7 +2,8 @@
 
 On the CPU the rivals are a PyTorch loop and mambapy's pscan. On a GPU they are mamba-ssm's kernel
 or, without it, the portable path. Ours follows its four routes through the map. The rivals are
-handed sequences that are already in order and in the layout that suits them.
+handed sequences that are already in order and in the layout that suits them, but for "mamba-ssm
+on routes", which is our `mamba` back end.
 
     python benchmarks/scan.py [--batch 1 4] [--device cuda] [--memory]
 """
@@ -67,6 +68,7 @@ def cases_for(batch: int, channels: int, side: int, device: torch.device) -> dic
         u, dt, B, C = (x.permute(0, 2, 3, 1).contiguous() for x in (u.expand_as(dt), dt, B, C))
         own = [u.flatten(1, 2), dt.flatten(1, 2), A.flatten(0, 1), B, C]
         rivals = {"mamba-ssm": (selective_scan_fn, own)}
+        rivals["mamba-ssm on routes"] = partial(ours, backend="mamba"), inputs
     return {"ours": (ours, inputs), **rivals}
 
 
@@ -119,7 +121,8 @@ def compare(batch: int, with_backward: bool, device: torch.device, memory: bool)
             if memory:
                 costs = {name: peak_megabytes(case) for name, case in cases.items()}
             else:
-                costs = {name: 1000 * s for name, s in take_turns(cases, seconds=1).items()}
+                times = take_turns(cases, seconds=1 if device.type == "cpu" else 0.3)
+                costs = {name: 1000 * seconds for name, seconds in times.items()}
             ours, *rivals = costs.values()
             ratios[method].append(min(rivals) / ours)
             each = ", ".join(f"{name} {cost:.2f}" for name, cost in costs.items())

@@ -1,6 +1,7 @@
 """The time of each full-size method's training step through `train`, in float32 and under AMP.
 
-The tiles are synthetic, the start is random, and adaptation is on from the first step.
+The tiles are synthetic, the start is random, and adaptation is on from the first step. OMRoadNet's
+pool of pseudo-labels, which is refilled once an epoch, stays empty.
 
     python benchmarks/training_steps.py [CONFIG...] [--device cuda] [--steps 40]
 """
@@ -49,9 +50,12 @@ class StepTimer(Hook):
 
 def time_steps(name: str, data: Path, amp: bool, device: str, steps: int) -> None:
     cfg = apis.load_config(name)
+    hooks = [x for x in cfg.get("custom_hooks", []) if x["type"] != "PseudoLabelHook"]
     options = CONFIGS[name] | {
         "train_cfg.max_iters": steps,
-        "custom_hooks": [*cfg.get("custom_hooks", []), {"type": "StepTimer"}],
+        "custom_hooks": [*hooks, {"type": "StepTimer"}],
+        "env_cfg.cudnn_benchmark": False,
+        "default_hooks.checkpoint": {"type": "CheckpointHook", "interval": -1, "save_last": False},
         "log_level": "ERROR",
     }
     flags: dict[str, Any] = {"target": data} if "target" in cfg else {}

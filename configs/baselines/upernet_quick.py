@@ -1,5 +1,5 @@
 # Stock mmseg parts only, with the backbone, head width and recipe of swdf_quick.
-_base_ = ["../_base_/schedules/quick.py"]
+_base_ = ["../_base_/schedules/mines_quick.py"]
 
 model = dict(
     type="EncoderDecoder",

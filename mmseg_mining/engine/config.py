@@ -422,6 +422,8 @@ def _can_validate(cfg: Config) -> bool:
 def _set_up_scoring(cfg: Config, scoring: Scoring) -> None:
     cfg.model = inference_config(cfg.model)
     cfg.load_from, cfg.resume = scoring.checkpoint, False
+    # Checkpoints and model files hold the averaged weights already.
+    cfg.custom_hooks = [x for x in cfg.get("custom_hooks") or [] if x.get("type") != "EMAHook"]
     if scoring.evaluator:
         cfg.test_evaluator = list(scoring.evaluator)
     if scoring.split != "test":

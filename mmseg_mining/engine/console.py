@@ -9,7 +9,7 @@ from mmengine.logging import MMLogger
 FOR_THE_FILE = re.compile(
     r"\s*(-+\nSystem environment|Config:|Hooks will be executed|paramwise_options|Exp name"
     r"|Distributed training is not used|\"FileClient\"|\"HardDiskBackend\"|The prefix is not set"
-    r"|Name of parameter)"
+    r"|Name of parameter|\S+ is skipped since its requires_grad)"
 )
 
 

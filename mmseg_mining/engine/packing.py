@@ -20,6 +20,7 @@ from mmseg_mining.engine.config import (
     target_of,
 )
 from mmseg_mining.engine.config_files import load_config
+from mmseg_mining.engine.earlier_runs import fit_to_earlier_run
 from mmseg_mining.engine.stock_cards import describe_stock
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, check_output_file, claim
@@ -57,6 +58,7 @@ def pack_checkpoint(
         )
         scoring = Scoring(str(checkpoint))
         resolved = resolve_config(config, options, data=data if is_ours else None, scoring=scoring)
+        fit_to_earlier_run(resolved, checkpoint)
         card = _describe_checkpoint(resolved, cfg, meta, weights, data)
     if "iter" in meta:
         card.training.update(steps=meta["iter"], seed=meta.get("seed"))

@@ -32,6 +32,8 @@ from mmseg_mining.engine.compatibility import (
 )
 from mmseg_mining.engine.config import ResolvedConfig, folder_of, name_of, resolve_config
 from mmseg_mining.engine.console import shorten_console
+from mmseg_mining.engine.earlier_runs import fit_to_earlier_run
+from mmseg_mining.engine.freezing import freeze_first_levels
 from mmseg_mining.engine.packages import missing_module, missing_package
 from mmseg_mining.engine.pretrained import (
     complete_pretrained,
@@ -44,6 +46,7 @@ from mmseg_mining.engine.work_dir import (
     can_save_config,
     check_prediction_folders,
     check_work_dir,
+    checkpoint_to_resume,
     checkpoints,
     claim_work_dir,
     run_files,
@@ -81,9 +84,9 @@ _RUN_NUMBERS = count(1)
 class MiningRunner(Runner):
     """The runner of every shipped config. mmseg's own train script finds it by `runner_type`.
 
-    It reads four further config keys: `device`; `overwrite`, to replace the run in the work folder;
-    `trust_checkpoints`, to open checkpoints that pickle code; and `check_data`, which False
-    turns off.
+    It reads five further config keys: `device`; `overwrite`, to replace the run in the work folder;
+    `frozen_levels`, of the backbone; `trust_checkpoints`, to open checkpoints that pickle code; and
+    `check_data`, which False turns off.
 
     Attributes:
         record: What hooks add to the model file's `training`.
@@ -110,6 +113,8 @@ class MiningRunner(Runner):
                 _check_data(cfg)
             else:
                 check_prediction_folders(cfg)
+            resumed = checkpoint_to_resume(cfg.work_dir, cfg.get("resume"), cfg.get("load_from"))
+            fit_to_earlier_run(cfg, resumed or cfg.get("load_from"), bool(resumed))
             # Taken out, so that the config saved with the run cannot overwrite it later, unasked.
             overwrite = cfg.pop("overwrite", False)
             # mmengine keeps loggers and visualizers by name, so runs in one process would share.
@@ -203,6 +208,7 @@ class MiningRunner(Runner):
                 "--cfg-options model.backbone.pretrained=False.",
             ) from error
         fix_class_weights(built)
+        freeze_first_levels(built, self.cfg)
         return built
 
     def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
@@ -320,13 +326,7 @@ class MiningRunner(Runner):
         return self.cfg.get("trust_checkpoints", False)
 
     def _weights_to_resume(self) -> str | None:
-        """The run's own newest checkpoint; or, as in mmengine, a checkpoint in `load_from`."""
-        if not self._resume:
-            return None
-        if own := checkpoints(Path(self.work_dir)):
-            return str(own[-1])
-        # A model file has no optimiser to resume: it is where a fine-tuning run starts.
-        return None if str(self._load_from).endswith(".safetensors") else self._load_from
+        return checkpoint_to_resume(self.work_dir, self._resume, self._load_from)
 
 
 def run_training(cfg: ResolvedConfig) -> Path:

@@ -30,6 +30,16 @@ def checkpoints(work_dir: Path) -> list[Path]:
     return sorted(steps, key=steps.__getitem__)
 
 
+def checkpoint_to_resume(work_dir: str, resume: bool, load_from: str | None) -> str | None:
+    """The run's own newest checkpoint; or, as in mmengine, a checkpoint in `load_from`."""
+    if not resume:
+        return None
+    if own := checkpoints(Path(work_dir)):
+        return str(own[-1])
+    # A model file has no optimiser to resume: it is where a fine-tuning run starts.
+    return None if str(load_from).endswith(".safetensors") else load_from
+
+
 def best_checkpoints(work_dir: Path) -> list[Path]:
     return [path for path in work_dir.glob("best_*.pth") if BEST_CHECKPOINT.fullmatch(path.name)]
 

@@ -94,6 +94,16 @@ def test_training_under_amp_uses_it_and_learns(dataset, device):
     assert not torch.equal(plain[key], mixed[key])
 
 
+def test_the_model_file_holds_an_ema_hooks_weights(dataset):
+    options = {"custom_hooks": [{"type": "EMAHook", "momentum": 0.3}], "train_cfg.max_iters": 4}
+    model = apis.train(TINY, dataset, "run", cfg_options=options)
+    checkpoint, key = read_checkpoint("run/iter_4.pth"), "decode_head.conv_seg.weight"
+    averaged, last = checkpoint["state_dict"][key], checkpoint["ema_state_dict"][f"module.{key}"]
+    assert read_weights(model)[key].equal(averaged) and not averaged.equal(last)
+    scores = apis.test(TINY, model, dataset, tta=True, cfg_options=options)
+    assert scores == apis.test(TINY, model, dataset, tta=True)
+
+
 def test_a_seed_repeats_a_run(dataset):
     first, again = (read_weights(apis.train(TINY, dataset, folder)) for folder in "ab")
     torch.testing.assert_close(first, again, rtol=0, atol=0)

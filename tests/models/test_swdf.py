@@ -42,6 +42,18 @@ def test_uper_sees_the_backbones_own_features():
     assert len(outputs) == 7 and all(a is b for a, b in zip(levels, outputs, strict=False))
 
 
+@pytest.mark.parametrize("head", [{}, {"neck__append": False, "decode_head__type": "UPerHead"}])
+def test_a_bottleneck_narrows_the_modules_and_keeps_the_widths(head):
+    model = build(neck__bottleneck=4, **head)
+    assert_trains(model, batch(2))
+    seen = []
+    model.neck.wmfe[0].register_forward_pre_hook(lambda _, given: seen.extend(given))
+    outputs = model.neck([30 * torch.randn(1, width, 4, 4) for width in (8, 16, 16, 16)])
+    assert [level.shape[1] for level in outputs[-3:]] == [16] * 3
+    assert seen[0].shape[1] == 4
+    assert seen[0].square().mean().item() == pytest.approx(1, abs=0.01)
+
+
 def test_the_head_names_a_missing_neck():
     with pytest.raises(ValueError, match="append=True"):
         build(neck__append=False)(torch.randn(1, 3, 32, 32))

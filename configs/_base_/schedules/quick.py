@@ -22,3 +22,5 @@ param_scheduler = [
 ]
 train_cfg = dict(max_iters=1000, val_interval=250)
 default_hooks = dict(checkpoint=dict(interval=250))
+# On a GPU, trying out cuDNN's algorithms would take longer than they save.
+env_cfg = dict(cudnn_benchmark=False)

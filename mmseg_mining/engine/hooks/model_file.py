@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from mmengine.dist import master_only
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS, TRANSFORMS
 
@@ -84,6 +84,9 @@ class ModelFileHook(Hook):
         step = runner.record.get("best", {}).get("step", runner.iter)
         if fitted := (runner.message_hub.get_info(CALIBRATIONS) or {}).get(step):
             runner.record["calibration"] = fitted
+        for hook in runner.hooks:
+            if isinstance(hook, EMAHook) and "best" not in runner.record:
+                hook.before_val_epoch(runner)  # which swaps in the weights that were validated
         if self._card:
             path = Path(runner.work_dir) / MODEL_FILE
             card = self._with_record(self._card, runner)

@@ -12,10 +12,10 @@ class DFAF(nn.Module):
     """Calibrate X_s and X_f, each by the other's statistics, and add them. All are (B, C, H, W).
 
     It starts as plain addition: the MLPs' last layers are zero. `alpha` must then start above
-    zero, or neither would get a gradient.
+    zero, or neither would get a gradient. From 0.1, it would stay nearly inert in a short run.
     """
 
-    def __init__(self, channels: int, alpha: float = 0.1) -> None:
+    def __init__(self, channels: int, alpha: float = 1.0) -> None:
         super().__init__()
         self.alpha = nn.Parameter(torch.tensor([alpha]))
         self.mlp_s = bottleneck_mlp(channels, 2 * channels, channels)
