@@ -53,11 +53,12 @@ test-openmmlab: $(OPENMMLAB)/.installed
 		tests/engine tests/evaluation tests/models tests/ops tests/test_configs.py \
 		tests/test_devices.py tests/test_tools.py tests/test_version_1.py
 
-# The kernels' checks, each method's training under AMP, and the timings.
+# The kernels' and commands' checks, each method's training under AMP, and the timings.
 benchmark-gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no GPU'"
-	$(BIN)/pytest tests/ops/test_gpu_backends.py
+	$(BIN)/pytest tests/ops/test_gpu_backends.py tests/test_gpu.py
 	$(BIN)/pytest tests/apis -k under_amp
 	$(BIN)/python benchmarks/scan.py --device cuda
+	$(BIN)/python benchmarks/training_steps.py
 	$(BIN)/python benchmarks/model_cost.py upernet_convnextv2_fjmine swdf_convnextv2_fjmine \
 		--device cuda --batch 4 --train

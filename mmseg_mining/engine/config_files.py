@@ -80,6 +80,10 @@ def datasets_in(loaders: Any) -> list[ConfigDict]:
     return [part for part in dicts_in(loaders) if "pipeline" in part]
 
 
+def name_of(cfg: Config) -> str:
+    return cfg.filename or "The config"
+
+
 def as_list(setting: Any) -> list:
     """For the settings that mmengine takes as one item, several or none."""
     if isinstance(setting, list | tuple):

@@ -12,15 +12,10 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from mmseg_mining import __version__
-from mmseg_mining.engine.config import (
-    Scoring,
-    folder_of,
-    manifest_of,
-    resolve_config,
-    target_of,
-)
+from mmseg_mining.engine.config import Scoring, resolve_config
 from mmseg_mining.engine.config_files import load_config
 from mmseg_mining.engine.earlier_runs import fit_to_earlier_run
+from mmseg_mining.engine.fitting import folder_of, manifest_of, target_of
 from mmseg_mining.engine.stock_cards import describe_stock
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike, check_output_file, claim

@@ -30,9 +30,11 @@ from mmseg_mining.engine.compatibility import (
     skip_trained_batches,
     without_missing_options,
 )
-from mmseg_mining.engine.config import ResolvedConfig, folder_of, name_of, resolve_config
+from mmseg_mining.engine.config import ResolvedConfig, resolve_config
+from mmseg_mining.engine.config_files import name_of
 from mmseg_mining.engine.console import shorten_console
 from mmseg_mining.engine.earlier_runs import fit_to_earlier_run
+from mmseg_mining.engine.fitting import folder_of
 from mmseg_mining.engine.freezing import freeze_first_levels
 from mmseg_mining.engine.packages import missing_module, missing_package
 from mmseg_mining.engine.pretrained import (

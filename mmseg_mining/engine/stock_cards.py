@@ -11,8 +11,8 @@ from mmseg.registry import DATASETS
 from torch import nn
 
 from mmseg_mining.classes import default_palette
-from mmseg_mining.engine.config import PREPROCESSOR, name_of
-from mmseg_mining.engine.config_files import datasets_in
+from mmseg_mining.engine.config_files import datasets_in, name_of
+from mmseg_mining.engine.fitting import PREPROCESSOR
 from mmseg_mining.engine.model_settings import heads_of, needs_whole_crops
 from mmseg_mining.engine.stock_data import list_dataset, measure_preprocessing, pipeline_for_testing
 from mmseg_mining.errors import InputError

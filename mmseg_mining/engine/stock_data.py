@@ -18,8 +18,7 @@ from torch import nn
 
 import mmseg_mining.datasets  # noqa: F401
 from mmseg_mining.classes import IGNORE
-from mmseg_mining.engine.config import name_of
-from mmseg_mining.engine.config_files import datasets_in
+from mmseg_mining.engine.config_files import datasets_in, name_of
 from mmseg_mining.errors import InputError
 from mmseg_mining.geo.grid import Grid
 from mmseg_mining.io.dataset_folder import SPLITS

@@ -6,8 +6,8 @@ from typing import Any
 from mmengine.config import Config
 
 from mmseg_mining.classes import road_class
-from mmseg_mining.engine.config import folder_of
 from mmseg_mining.engine.config_files import as_list
+from mmseg_mining.engine.fitting import folder_of
 from mmseg_mining.io.dataset_folder import Manifest
 from mmseg_mining.io.model_file import ModelCard
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from mmseg_mining.engine.config import folder_of
 from mmseg_mining.engine.config_files import as_list
+from mmseg_mining.engine.fitting import folder_of
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import check_not_input, claim
 from mmseg_mining.io.dataset_folder import MANIFEST, Manifest, eroded_mask_path

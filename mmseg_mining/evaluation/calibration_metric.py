@@ -7,7 +7,6 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmseg.registry import METRICS
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from mmseg_mining.classes import IGNORE
@@ -16,7 +15,7 @@ BINS = 15
 # Every so many labelled pixels count. It is prime, so that it falls in step with no tile's rows.
 SAMPLING = 53
 # A few easy tiles would otherwise make a model certain of everything.
-TEMPERATURES = (0.5, 5)
+TEMPERATURES = 2 ** (np.arange(-24, 57) / 24)  # from 0.5 to 5
 
 
 @METRICS.register_module()
@@ -26,7 +25,7 @@ class CalibrationMetric(BaseMetric):
     Dividing the logits by a temperature (Guo et al. 2017) narrows it, and changes no pixel's class.
 
     Args:
-        temperature: 'fit' finds the likeliest, and adds `temperature` and `ECE.calibrated`. With a
+        temperature: 'fit' finds the best, and adds `temperature` and `ECE.calibrated`. With a
             model file's, the error that remains is logged.
         **kwargs: As for mmengine's `BaseMetric`.
     """
@@ -66,7 +65,5 @@ def calibration_error(logits: np.ndarray, truth: np.ndarray) -> float:
 
 
 def fit_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    def loss(temperature: float) -> float:
-        return -np.take_along_axis(log_softmax(logits / temperature, 1), truth[:, None], 1).mean()
-
-    return float(minimize_scalar(loss, bounds=TEMPERATURES, options={"xatol": 1e-3}).x)
+    """The one of least error. The likeliest would follow a few wrong outlines, and may raise it."""
+    return float(min(TEMPERATURES, key=lambda x: calibration_error(logits / x, truth)))

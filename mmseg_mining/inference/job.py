@@ -138,7 +138,7 @@ class Job:
             if task.scene and math.prod(task.scene.grid.shape) > SHARED_PIXELS:
                 # Whatever goes wrong here does so again for the scene's own process, which says so.
                 self._compute(replace(task, raises=False), team.rank, team.count)
-                task.scene.__exit__()
+                task.scene.close()
         team.gather(None)
 
         own = []
@@ -185,7 +185,7 @@ class Job:
         the_map, task.the_map = task.the_map, None  # its preview must not pile up in a batch
         if not the_map:
             if task.scene:
-                task.scene.__exit__()
+                task.scene.close()
             return
         scene, road = the_map.scene, road_class(self.mapper.network.card.classes)
         with scene, new_result(task.folder, *self._files_of(scene)) as (stage, summary):

@@ -148,6 +148,10 @@ class Scene:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of its files and previews. The next read opens them again."""
         self.header.close()
         for cached in ("_stored_preview", "_hidden"):
             self.__dict__.pop(cached, None)

@@ -26,7 +26,8 @@ def rgb(tmp_path_factory):
 def earlier(rgb, tmp_path_factory):
     """A run as 0.1.0 made them: a neck of full width, and an optimiser of every parameter."""
     folder, cfg = tmp_path_factory.mktemp("earlier"), apis.load_config(TINY)
-    del cfg["frozen_levels"], cfg.model.neck["bottleneck"]
+    cfg.pop("frozen_levels")
+    cfg.model.neck.pop("bottleneck")
     cfg.dump(folder / "earlier.py")
     apis.train(folder / "earlier.py", rgb, folder / "run")
     assert "frozen_levels" not in read_checkpoint(folder / "run/iter_2.pth")["meta"]["cfg"]
@@ -66,7 +67,7 @@ def test_more_levels_than_there_are(rgb, earlier):
 def test_an_earlier_checkpoint_tests_and_packs_under_todays_config(rgb, earlier):
     expected = apis.test(TINY, earlier / "model.safetensors", rgb)
     assert apis.test(TINY, earlier / "iter_2.pth", rgb, cfg_options=NARROW) == expected
-    apis.pack(TINY, earlier / "iter_2.pth", "packed.safetensors", rgb, cfg_options=NARROW)
+    apis.pack(TINY, earlier / "iter_2.pth", "packed.safetensors", data=rgb, cfg_options=NARROW)
     assert apis.test(TINY, "packed.safetensors", rgb) == expected
 
 

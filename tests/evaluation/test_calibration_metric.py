@@ -28,6 +28,15 @@ def test_the_temperature_is_found_again(overconfident):
     assert calibration_error(logits / 2.5, truth) < 1 < 10 < calibration_error(logits, truth)
 
 
+def test_a_few_wrong_outlines_do_not_make_calibration_worse():
+    logits = np.random.normal(0, 4, (40_000, 2))
+    truth = (logits + np.random.gumbel(size=logits.shape)).argmax(1)
+    logits[:400], truth[:400] = (0, 30), 0
+    temperature = fit_temperature(logits, truth)
+    assert temperature < 1.2
+    assert calibration_error(logits / temperature, truth) <= calibration_error(logits, truth)
+
+
 def test_the_error_is_the_weighted_gap_of_scikit_learns_curve(overconfident):
     logits, truth = overconfident
     confidence = softmax(logits, 1).max(1)

@@ -9,8 +9,8 @@ from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 from mmseg.registry import HOOKS, TRANSFORMS
 
-from mmseg_mining.engine.config import manifest_of, name_of
-from mmseg_mining.engine.config_files import as_list
+from mmseg_mining.engine.config_files import as_list, name_of
+from mmseg_mining.engine.fitting import manifest_of
 from mmseg_mining.engine.packing import checked_card, describe_model, save_model, weights_for
 from mmseg_mining.engine.resuming import best_metrics
 from mmseg_mining.engine.work_dir import BEST_CHECKPOINT
