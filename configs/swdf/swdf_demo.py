@@ -7,16 +7,7 @@ model = dict(
     neck=dict(in_channels=[16, 32, 64], bottleneck=None),
     decode_head=dict(in_channels=[8, 16, 32, 64], channels=16),
 )
-train_pipeline = [
-    dict(type="LoadRaster"),
-    dict(type="LoadAnnotations"),
-    dict(type="RandomZoom", ratio_range=(0.5, 1.5)),
-    dict(type="RandomCrop", crop_size=(128, 128)),
-    dict(type="RandomDihedral"),
-    dict(type="RandomRadiometry"),
-    dict(type="PackSegInputs"),
-]
-train_dataloader = dict(batch_size=8, dataset=dict(pipeline=train_pipeline))
+_base_.train_dataloader.dataset.pipeline[5].band_offset = 0.6
 optim_wrapper = dict(
     optimizer=dict(lr=8e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=1.0)))
 )

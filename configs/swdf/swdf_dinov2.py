@@ -11,6 +11,10 @@ model = dict(
     neck=dict(in_channels=[384] * 3),
     decode_head=dict(in_channels=[384] * 4),
 )
+frozen_levels = 2
+
+_base_.train_dataloader.dataset.pipeline[2].ratio_range = (0.75, 1.5)
+_base_.train_dataloader.dataset.pipeline[3].crop_size = (224, 224)
 train_dataloader = dict(batch_size=4)
 # The first six blocks are frozen. Each of the rest learns at 0.8 times the next one's rate.
 rates = {f"blocks.{block}.": dict(lr_mult=0.05 * 0.8 ** (11 - block)) for block in range(6, 12)}
