@@ -24,7 +24,7 @@ from mmseg_mining.preparation.synthetic import synthetic_scene
 
 FROM_HUB, FROM_URL = {"model.backbone.pretrained": False}, {"model.backbone.init_cfg": None}
 ADAPTING = {"model.warm_up": 0.0}
-CONFIGS = {
+CONFIGS: dict[str, dict[str, Any]] = {
     "upernet_convnextv2_fjmine": FROM_URL,
     "swdf_convnextv2_fjmine": FROM_URL,
     "mplnet_teacher_vaihingen": FROM_HUB,
