@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mmseg_mining import __version__
 from mmseg_mining.engine.config import Scoring, resolve_config
 from mmseg_mining.engine.config_files import load_config
-from mmseg_mining.engine.earlier_runs import fit_to_earlier_run
+from mmseg_mining.engine.earlier_runs import fit_neck
 from mmseg_mining.engine.fitting import folder_of, manifest_of, target_of
 from mmseg_mining.engine.stock_cards import describe_stock
 from mmseg_mining.errors import InputError
@@ -53,7 +53,7 @@ def pack_checkpoint(
         )
         scoring = Scoring(str(checkpoint))
         resolved = resolve_config(config, options, data=data if is_ours else None, scoring=scoring)
-        fit_to_earlier_run(resolved, checkpoint)
+        fit_neck(resolved, weights)
         card = _describe_checkpoint(resolved, cfg, meta, weights, data)
     if "iter" in meta:
         card.training.update(steps=meta["iter"], seed=meta.get("seed"))
