@@ -16,8 +16,9 @@ frozen_levels = 2
 _base_.train_dataloader.dataset.pipeline[2].ratio_range = (0.75, 1.5)
 _base_.train_dataloader.dataset.pipeline[3].crop_size = (224, 224)
 train_dataloader = dict(batch_size=4)
-# The first six blocks are frozen. Each of the rest learns at 0.8 times the next one's rate.
-rates = {f"blocks.{block}.": dict(lr_mult=0.05 * 0.8 ** (11 - block)) for block in range(6, 12)}
+# Each block learns at 0.8 times the next one's rate. With three bands, the first six are frozen.
+rates = {f"blocks.{block}.": dict(lr_mult=0.05 * 0.8 ** (11 - block)) for block in range(12)}
+rates["backbone"] = dict(lr_mult=0.05 * 0.8**12)  # the embeddings
 optim_wrapper = dict(optimizer=dict(lr=1e-3), paramwise_cfg=dict(custom_keys=rates))
 train_cfg = dict(max_iters=2000)
 # The model keeps the mean of the weights over about the last tenth of the run.
