@@ -79,6 +79,8 @@ def cases(folder: Path, side: int, model: Path) -> Iterator[tuple[str, list[Any]
     )
     yield "measure, polygons", ["measure", mines, "--permits", permits, "--out", folder / "drawn"]
     yield "change", ["change", before, after, "--out", folder / "changed"]
+    dates = [blobs("2023.tif", 8, 0.2), before, after]
+    yield "series", ["series", *dates, "--permits", permits, "--out", folder / "history"]
     yield (
         "roads",
         ["roads", write_raster(folder / "roads.tif", roads, 1), "--out", folder / "roads"],

@@ -19,10 +19,11 @@ class Cost(NamedTuple):
 
 def run_command(tree: Path, *arguments: object) -> Cost:
     """Run `mmseg-mining` from a checkout, in a process of its own."""
-    start, command = (
-        time.perf_counter(),
-        [sys.executable, "-m", "mmseg_mining", *map(str, arguments)],
-    )
+    return run_process(tree, sys.executable, "-m", "mmseg_mining", *arguments)
+
+
+def run_process(tree: Path, *arguments: object) -> Cost:
+    start, command = time.perf_counter(), list(map(str, arguments))
     with subprocess.Popen(command, cwd=tree, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

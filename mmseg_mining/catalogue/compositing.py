@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from mmseg_mining.io.rasters import OVER_HTTP, grid_of, open_raster, reading, wa
 NODATA, BRIGHTEST = -32768, 32766
 HIDDEN = BRIGHTEST + 1  # sorts after every clear value
 WAITS = (0, 1, 4)  # seconds before each further try
-ROWS = 64  # that are sorted at a time
+ROWS = 32  # that are sorted at a time, in the cache
 
 Value = TypeVar("Value")
 
@@ -112,13 +112,29 @@ def median_of(
     layers = np.zeros((bands + 1, height, width), np.int16)
     for top in range(0, height if looks else 0, ROWS):
         rows = slice(top, top + ROWS)
-        stack = np.stack([look[:, rows] for look in looks], -1)
-        count = layers[-1, rows] = (stack[0] != HIDDEN).sum(-1)
-        stack.sort()
-        middles = np.stack([(count - 1) // 2, count // 2], -1)[None]
-        layers[:-1, rows] = np.take_along_axis(stack, middles, -1).mean(-1, np.float32).round()
+        stack = _sorted_looks([look[:, rows] for look in looks])
+        count = layers[-1, rows] = (stack[:, 0] != HIDDEN).sum(0, np.int16)
+        low, high = np.take_along_axis(stack, np.stack([(count - 1) // 2, count // 2])[:, None], 0)
+        layers[:-1, rows] = ((low.astype(np.float32) + high) / 2).round()
     layers[:-1, layers[-1] == 0] = NODATA
     return layers
+
+
+def _sorted_looks(looks: list[np.ndarray]) -> np.ndarray:
+    """Whole planes are compared at once, where `np.sort` would visit each pixel on its own."""
+    for i, j in _sorting_network(len(looks)):
+        looks[i], looks[j] = np.minimum(looks[i], looks[j]), np.maximum(looks[i], looks[j])
+    return np.stack(looks)
+
+
+@cache
+def _sorting_network(count: int) -> list[tuple[int, int]]:
+    """The pairs of Batcher's merge exchange (Knuth, Algorithm 5.2.2M)."""
+    powers, pairs = [2**k for k in reversed(range((count - 1).bit_length()))], []
+    for p in powers:
+        for distance, bit in [(p, 0), *((q - p, p) for q in powers if q > p)]:
+            pairs += [(i, i + distance) for i in range(count - distance) if i & p == bit]
+    return pairs
 
 
 def _on_grid(raster: DatasetReader, grid: Grid, fill: float) -> np.ndarray:

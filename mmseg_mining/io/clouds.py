@@ -37,7 +37,7 @@ VECTOR_SUFFIXES = (".gpkg", ".geojson", ".kml")
 
 
 def scl_hides(values: np.ndarray) -> np.ndarray:
-    return ~np.isin(values, SCL_CLEAR)
+    return np.isin(values, SCL_CLEAR, invert=True, kind="sort")  # for so few, quicker than a table
 
 
 def any_bit(values: np.ndarray, bits: int) -> np.ndarray:

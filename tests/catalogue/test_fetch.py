@@ -368,3 +368,15 @@ def test_periods(given, spans):
 def test_dates_that_cannot_be_used(given):
     with pytest.raises(InputError, match=r"--dates|--months"):
         periods_of(*given)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 9, 33, 100])
+def test_the_median_of_any_number_of_looks_is_numpys(count):
+    random = np.random.default_rng(count)
+    values = random.integers(-200, 3000, (count, 3, 40, 20))
+    is_hidden = np.broadcast_to(random.random((count, 1, 40, 20)) < 0.4, values.shape)
+    looks = np.where(is_hidden, compositing.HIDDEN, values).astype("int16")
+    layers = compositing.median_of([[look] for look in looks], values.shape[1:])
+    median = np.ma.median(np.ma.array(values, mask=is_hidden), 0).round()
+    assert np.array_equal(layers[:-1], median.filled(compositing.NODATA))
+    assert np.array_equal(layers[-1], (~is_hidden[:, 0]).sum(0))
