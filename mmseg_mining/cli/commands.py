@@ -215,7 +215,7 @@ def add_predict(commands: Commands) -> None:
 
 def add_measure(commands: Commands) -> None:
     add = add_command(
-        commands, "measure", "Polygons, hectares and a report for a map.", output.print_summary
+        commands, "measure", "Polygons, hectares and a report for a map.", output.print_result
     )
     add("source", metavar="CLASS_RASTER|VECTOR", help="a class raster, result folder or polygons")
     _add_result_options(add)
@@ -227,7 +227,7 @@ def add_measure(commands: Commands) -> None:
 
 def add_change(commands: Commands) -> None:
     add = add_command(
-        commands, "change", "Land gained and lost between two dates.", output.print_summary
+        commands, "change", "Land gained and lost between two dates.", output.print_result
     )
     add("before", metavar="BEFORE", help="the earlier result, batch or class raster")
     add("after", metavar="AFTER", help="the later one")
@@ -243,7 +243,7 @@ def add_change(commands: Commands) -> None:
 
 def add_series(commands: Commands) -> None:
     add = add_command(
-        commands, "series", "Follow disturbed land through many dates.", output.print_summary
+        commands, "series", "Follow disturbed land through many dates.", output.print_result
     )
     add("sources", nargs="+", metavar="RESULT", help="results, batches or class rasters")
     _add_result_options(add)
@@ -253,7 +253,7 @@ def add_series(commands: Commands) -> None:
 
 
 def add_roads(commands: Commands) -> None:
-    add = add_command(commands, "roads", "Centre lines for a road map.", output.print_summary)
+    add = add_command(commands, "roads", "Centre lines for a road map.", output.print_result)
     add("source", metavar="CLASS_RASTER", help="a class raster or result folder")
     _add_result_options(add)
     _add_backdrop(add)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mmseg_mining.inference.predicting import Prediction
     from mmseg_mining.installation import Diagnosis
     from mmseg_mining.io.dataset_folder import Manifest
+    from mmseg_mining.io.result import Result
     from mmseg_mining.preparation.checking import Findings
 
 HEADLINES = {
@@ -34,7 +35,12 @@ HEADLINES = {
 }
 
 
-def print_summary(summary: Mapping[str, Any]) -> None:
+def print_result(result: "Result") -> None:
+    _print_summary(result)
+    print(f"  {result.report}")
+
+
+def _print_summary(summary: Mapping[str, Any]) -> None:
     figures = [
         f"{summary[key]:,.2f} ha {label}"
         for key, label in HEADLINES.items()
@@ -59,14 +65,14 @@ def print_scene(result: "SceneResult") -> None:
     if result.error:
         print(f"error: {result.error}", file=sys.stderr, flush=True)
         return
-    print_summary(result.summary)
+    _print_summary(result.summary)
     skipped = " (already done)" if result.status == "skipped" else ""
     print(f"  {result.folder / 'report.html'}{skipped}", flush=True)
 
 
 def print_prediction(prediction: "Prediction") -> None:
     if prediction.combined:
-        print_summary(prediction.combined)
+        _print_summary(prediction.combined)
         print(f"  {prediction.out / 'report.html'}")
     if failed := [str(result.scene) for result in prediction.failures]:
         sys.exit(
@@ -87,10 +93,11 @@ def print_composites(fetched: "Fetched") -> None:
 
 def print_sample(points: "GeoDataFrame") -> None:
     counts = ", ".join(f"{n} {name}" for name, n in points["map_class"].value_counts().items())
-    print(f"Drew {counts}. Fill in each point's true class under 'reference', then run 'estimate'.")
+    print(f"Drew {len(points)} points: {counts}.")
+    print("Fill in each point's true class under 'reference', then run 'estimate'.")
 
 
-def print_estimate(summary: Mapping[str, Any]) -> None:
+def print_estimate(summary: "Result") -> None:
     for row in (*summary["classes"], *summary["totals"]):
         unsure = ""
         if "if_no_unsure_hectares" in row:
@@ -102,6 +109,7 @@ def print_estimate(summary: Mapping[str, Any]) -> None:
             f"(mapped: {row['mapped_hectares']:,.1f} ha{unsure})"
         )
     _print_notes(summary)
+    print(f"  {summary.report}")
 
 
 def _print_notes(summary: Mapping[str, Any]) -> None:

@@ -146,7 +146,9 @@ class Protocol:
         teacher = entry.teacher and folder.parents[1] / entry.teacher / folder.name / MODEL_FILE
         tested, model = Path(self.target or dataset), folder / MODEL_FILE
         settings, start = self._settings(entry.cfg), str(entry.cfg.get("load_from") or "")
-        files = (dataset / MANIFEST, tested / MANIFEST, teacher or entry.cfg.get("teacher"))
+        files = [dataset / MANIFEST, tested / MANIFEST, teacher or entry.cfg.get("teacher")]
+        if unlabelled := entry.cfg.get("unlabelled"):
+            files.append(Path(unlabelled) / MANIFEST)
         inputs = [settings, [file_hash(Path(path)) for path in files if path], self.amp]
         digests = [digest_of(inputs + [file_hash(path) for path in input_files(entry.cfg)])]
         # Earlier folders do not record the starting weights. From a checkpoint, they hold that
@@ -277,7 +279,7 @@ def compare_configs(
     )
     heads = [entry.cfg.model.decode_head for entry in entries]
     if {"SWDFHead", "UPerHead"} <= {head["type"] for head in heads if isinstance(head, dict)}:
-        caption += " SWDFHead does UPerHead's fusion in fewer, which is not the method's doing."
+        caption += " SWDFHead's are lowered by a faster fusion, which is no part of the method."
     if collapsed:
         caption += f" Adaptation collapsed in {', '.join(collapsed)}."
     inputs = [path for entry in entries for path in input_files(entry.cfg)]

@@ -67,15 +67,18 @@ def test_a_student_learns_from_the_teacher_before_it(dataset):
     with pytest.raises(InputError, match="teacher config before"):
         apis.compare(["student.py", "mplnet_teacher_quick"], dataset, "out")
     configs = ["mplnet_teacher_quick", "student.py"]
-    result = apis.compare(configs, dataset, "out", seeds=[3], cfg_options=tiny_mplnet())
-    assert "6 tiles" in result.markdown
-    assert "mplnet_teacher_quick/seed3" in Path("out/student/seed3/student.py").read_text("utf-8")
+    options = tiny_mplnet() | {"unlabelled": str(dataset)}
+    assert (
+        "6 tiles" in apis.compare(configs, dataset, "out", seeds=[3], cfg_options=options).markdown
+    )
+    as_run = Path("out/student/seed3/student.py").read_text("utf-8")
+    assert "mplnet_teacher_quick/seed3" in as_run and "PartlyLabelledDataset" in as_run
     shutil.rmtree("out/mplnet_teacher_quick")
     Path("mplnet_teacher_quick.py").write_text(
         "_base_ = ['mmseg_mining::mplnet_teacher_quick']\n"
         "model = dict(backbone=dict(use_mfm=False))"
     )
-    configs[0], options = "mplnet_teacher_quick.py", tiny_mplnet() | {"log_level": "WARNING"}
+    configs[0], options = "mplnet_teacher_quick.py", options | {"log_level": "WARNING"}
     with pytest.raises(InputError, match=r"student.seed3: holds a run of other"):
         apis.compare(configs, dataset, "out", seeds=[3], cfg_options=options)
 

@@ -119,7 +119,9 @@ def test_predict_export_and_explain(printed):
 def test_measure_change_and_roads(printed):
     class_raster("2024.tif", [box(10, 10, 30, 20)])
     class_raster("2025.tif", [box(10, 10, 30, 30)])
-    assert "2024.tif: 6.00 ha disturbed" in printed("measure", "2024.tif", "--out", "measured")
+    measured = printed("measure", "2024.tif", "--out", "measured")
+    assert "2024.tif: 6.00 ha disturbed" in measured
+    assert measured.endswith(f"{Path('measured/report.html')}\n")
     changed = printed("change", "2024.tif", "2025.tif", "--out", "changed")
     assert "3.00 ha gained, 0.00 ha lost, 6.00 ha stable" in changed
     class_raster("road.tif", [box(0, 4, 10, 0.5)], transform=north_up(size=1))
@@ -129,9 +131,11 @@ def test_measure_change_and_roads(printed):
 
 def test_sample_and_estimate(printed):
     class_raster("map.tif", [box(0, 0, 50, 100)])
-    assert "Drew 50 " in printed("sample", "map.tif", "--points", 100, "--out", "points.gpkg")
+    drawn = printed("sample", "map.tif", "--points", 100, "--out", "points.gpkg")
+    assert "Drew 100 points: 50 " in drawn
     points = gpd.read_file("points.gpkg")
     points.assign(reference=points["map_class"]).to_file("checked.gpkg")
     estimated = printed("estimate", "map.tif", "checked.gpkg", "--out", "estimated")
     for name in ("background", "mining", "in all, disturbed"):
         assert f"{name}: 50.0 +/- 0.0 ha (mapped: 50.0 ha)" in estimated
+    assert Path(estimated.split()[-1]).read_text("utf-8").startswith("<!")

@@ -33,6 +33,12 @@ def test_pixels_splits_and_the_ignore_value_are_kept(tmp_path, layout):
         assert (mask[0] == 255).all()
 
 
+def test_a_preview_beside_the_folders_is_passed_over(tmp_path):
+    root = mmseg_folder(tmp_path / "set")
+    write_picture(root / "preview.png", np.zeros((20, 30, 3), "uint8"))
+    assert len(apis.convert("mmseg", root, "data").tiles) == 8
+
+
 def test_255_is_ignored_even_in_a_mask_with_no_mine(tmp_path):
     root = mmseg_folder(tmp_path / "set")
     write_picture(root / "ann_dir/train/train0.png", np.eye(64, dtype="uint8") * 255)

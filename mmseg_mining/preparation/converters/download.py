@@ -118,7 +118,15 @@ def images_and_masks(download: Download) -> tuple[list[Path], list[Path]]:
             "does not hold both images and masks that can be told apart.",
             "Put them in folders named 'images' and 'labels'.",
         )
-    return [path for path in rasters if path not in masks], sorted(masks)
+    images = [path for path in rasters if path not in masks]
+    return _without_previews(download, images, masks), sorted(masks)
+
+
+def _without_previews(download: Download, images: list[Path], masks: set[Path]) -> list[Path]:
+    """A picture that lies loose above the folders of images, with no mask, is not one of them."""
+    loose = {path for path in images if len(download.names[path].parts) == 1}
+    previews = {path for path in loose if not any(path.stem in mask.stem for mask in masks)}
+    return images if len(loose) == len(images) else [x for x in images if x not in previews]
 
 
 def splits_of(download: Download, files: Sequence[Path]) -> dict[Path, str | None]:
