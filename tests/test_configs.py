@@ -54,9 +54,12 @@ def test_every_config_trains_with_the_default_gain_and_offset_jitter(name, datas
     )
     cfg = resolve_config(name, data=dataset) if name == "stock.py" else apis.load_config(name)
     (step,) = [x for x in cfg.train_dataloader.dataset.pipeline if x.type == "RandomRadiometry"]
-    is_wider = name.startswith(("swdf_quick", "upernet_quick", "swdf_dinov2"))
-    jitter = TRANSFORMS.build(step)
-    default = RandomRadiometry(band_offset=1) if is_wider else RandomRadiometry()
+    own = {}
+    if name.startswith(("swdf_quick", "upernet_quick", "swdf_dinov2")):
+        own = {"band_offset": 1}
+    elif name.startswith("mplnet") and name.endswith("quick"):
+        own = {"band_offset": 0.1, "band_gain": 0.05}
+    jitter, default = TRANSFORMS.build(step), RandomRadiometry(**own)
     for setting in ("brightness", "band_limit", "offset", "band_offset"):
         assert getattr(jitter, setting) == getattr(default, setting) > 0
 

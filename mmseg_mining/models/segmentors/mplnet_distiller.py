@@ -79,6 +79,8 @@ class MPLNetDistiller(TrainingSegmentor):
         }
 
     def set_teacher(self, teacher: EncoderDecoder) -> None:
+        # Each convolution would otherwise copy its weights into its input's format, at every step.
+        teacher.to(memory_format=teacher.data_preprocessor.memory_format)
         self.__dict__["teacher"] = teacher.eval().requires_grad_(False)
 
     @property
