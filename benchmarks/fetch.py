@@ -39,7 +39,7 @@ def write_catalogue(folder: Path, side: int, dates: int) -> None:
         item.collection_id = "sentinel-2-l2a"
         item.stac_extensions = ["https://stac-extensions.github.io/projection/v1.1.0/schema.json"]
         item.properties["proj:epsg"] = int(CRS[5:])
-        clouds = random.choice(np.uint8([CLEAR, CLEAR, CLOUD]), (side // 128, side // 128))
+        clouds = random.choice([CLEAR, CLEAR, CLOUD], (side // 128, side // 128)).astype("uint8")
         layers = {name: random.integers(200, 1500, (side, side), np.uint16) for name in BANDS}
         for name, pixels in {**layers, "scl": clouds.repeat(64, 0).repeat(64, 1)}.items():
             item.add_asset(name, write_asset(folder / f"{item.id}_{name}.tif", pixels, side))
