@@ -23,7 +23,7 @@ from mmseg_mining.analysis.change import (
     with_model_note,
 )
 from mmseg_mining.analysis.dating import DatedMap, dated_maps
-from mmseg_mining.analysis.history import History, Observation
+from mmseg_mining.analysis.history import BLOCK, History, Observation
 from mmseg_mining.analysis.maps import Map, inside_aoi, raster_map
 from mmseg_mining.analysis.options import MeasureOptions
 from mmseg_mining.analysis.permits import PermitTally
@@ -34,7 +34,7 @@ from mmseg_mining.analysis.views import View, Views
 from mmseg_mining.classes import DISTURBED, FORMER, PROVISIONAL, SERIES_CLASSES
 from mmseg_mining.errors import InputError
 from mmseg_mining.files import PathLike
-from mmseg_mining.geo.grid import Grid, window_around
+from mmseg_mining.geo.grid import Grid, blocks
 from mmseg_mining.geo.plane import Plane, merge_grids
 from mmseg_mining.geo.shapes import burn
 from mmseg_mining.io.class_raster import RasterValues
@@ -259,15 +259,16 @@ def _first_dates(
 ) -> list[str]:
     """The earliest on which any of each site was disturbed. A provisional one has none yet."""
     dates = {int(f"{span_of(x.date)[0]:%Y%m%d}"): x.date for x in history.observations}
-    found = [""] * len(sites)
+    first = np.full(len(sites) + 1, max(dates) + 1)
+    numbers = np.arange(1, len(first))
     for grid, name in zip(grids, names, strict=True):
-        shapes = grid.to_pixels(sites.polygon.to_numpy(), history.plane.crs)
+        shapes = gpd.GeoSeries(grid.to_pixels(sites.polygon.to_numpy(), history.plane.crs))
         with open_raster(folder / name) as raster:
-            for index, shape in enumerate(shapes):
-                if window := window_around(shape, grid):
-                    days = raster.read(1, window=window)[burn(gpd.GeoSeries([shape]), window) > 0]
-                    found[index] = dates[days[days > 0].min()] if (days > 0).any() else ""
-    return found
+            for block in blocks(grid.whole, BLOCK):
+                if (site := burn(shapes, block, numbers, np.int32)).any():
+                    days = raster.read(1, window=block)
+                    np.minimum.at(first, site[days > 0], days[days > 0])
+    return [dates.get(day, "") for day in first[1:].tolist()]
 
 
 def _confidences(sites: pd.DataFrame, maps: Sequence[DatedMap], plane: Plane) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The sites outside permits: their rank, their identifiers, and what an inspector needs of each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, product
 
 import geopandas as gpd
 import numpy as np
@@ -12,6 +12,7 @@ from mmseg_mining.analysis.maps import HAIRLINE
 from mmseg_mining.analysis.permits import PermitTally
 from mmseg_mining.analysis.views import Views
 from mmseg_mining.geo.plane import Plane
+from mmseg_mining.geo.shapes import shared_areas
 from mmseg_mining.io.verdicts import REJECTED, Verdicts
 
 SITE_COLUMNS = {
@@ -87,32 +88,25 @@ def identifiers(
     is known. Further sites in one cell get more characters. No known identifier goes to other
     ground, and a retired one to none.
     """
-    tree, names, used = shapely.STRtree(polygons), [""] * len(polygons), set(retired)
-    matches: list[tuple[bool, int, float, int, str]] = []
-    for order, table in enumerate(known):
-        shapes = plane.from_crs(table.geometry.to_numpy(), table.crs)
-        old, new = tree.query(shapes, "dwithin", HAIRLINE)
-        shared = shapely.area(shapely.intersection(shapes[old], polygons[new]))
-        # The two sides of a seam between scenes share an edge and no ground. They come last.
-        is_beside = shared < 1
-        edges = shapely.buffer(shapes[old[is_beside]], HAIRLINE, join_style="mitre")
-        shared[is_beside] = shapely.area(shapely.intersection(edges, polygons[new[is_beside]]))
-        pairs = zip(is_beside, shared, new, table.site.to_numpy()[old], strict=True)
-        matches += [
-            (beside, order, -area, index, site)
-            for beside, area, index, site in pairs
-            if area > HAIRLINE
-        ]
-    for *_, index, name in sorted(matches):
-        if not names[index] and name not in used:
-            names[index] = name
-            used.add(name)
+    names, used = np.full(len(polygons), "", object), set(retired)
+    # The two sides of a seam between scenes share an edge and no ground. They come last.
+    for (margin, least), table in product([(0, 1), (HAIRLINE, HAIRLINE)], known):
+        unnamed, free = np.flatnonzero(names == ""), table[~table.site.isin(used)]
+        if not (len(unnamed) and len(free)):
+            continue
+        shapes = plane.from_crs(free.geometry.to_numpy(), free.crs)
+        shared = shared_areas(polygons[unnamed], shapes, margin)
+        sites = free.site.tolist()
+        for new, old in shared[shared > least].sort_values(ascending=False, kind="stable").index:
+            if not names[unnamed[new]] and sites[old] not in used:
+                names[unnamed[new]] = sites[old]
+                used.add(sites[old])
     used.update(site for table in known for site in table.site)
     for index, code in enumerate(geohashes(plane.lon_lat(shapely.centroid(polygons)))):
         if not names[index]:
             names[index] = next(name for name in _spellings(code) if name not in used)
             used.add(names[index])
-    return names
+    return names.tolist()
 
 
 def _spellings(code: str) -> Iterator[str]:

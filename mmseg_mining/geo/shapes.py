@@ -2,6 +2,7 @@
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from affine import Affine
 from rasterio.features import rasterize
@@ -14,10 +15,12 @@ PIECE_VERTICES = 500
 MANY_HOLES = 8
 
 
-def burn(shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1) -> np.ndarray:
+def burn(
+    shapes: gpd.GeoSeries, window: Window, values: np.ndarray | int = 1, dtype: type = np.uint8
+) -> np.ndarray:
     """Rasterise shapes in pixel coordinates onto a window. Later shapes cover earlier ones."""
     near = np.sort(shapes.sindex.query(window_box(window)))
-    burnt = np.zeros((window.height, window.width), np.uint8)
+    burnt = np.zeros((window.height, window.width), dtype)
     pairs = zip(shapes.iloc[near], np.broadcast_to(values, len(shapes))[near], strict=True)
     parts = [(part, value) for shape, value in pairs for part in polygon_parts(shape)]
     if parts:
@@ -67,6 +70,16 @@ def areas_within(shapes: np.ndarray, ground: shapely.Geometry) -> np.ndarray:
         shared = shapely.area(shapely.intersection(shapes[across[shape]], pieces[piece]))
         np.add.at(areas, across[shape], shared)
     return areas
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray, margin: float = 0) -> pd.Series:
+    """By the indices of each pair of shapes that meet, once the second is grown by `margin`."""
+    (ones, of_first), (others, of_second) = small_pieces(first), small_pieces(second)
+    if margin:
+        others = shapely.buffer(others, margin, join_style="mitre")
+    other, one = shapely.STRtree(ones).query(others, "intersects")
+    areas = pd.Series(shapely.area(shapely.intersection(ones[one], others[other])))
+    return areas.groupby([of_first[one], of_second[other]]).sum()
 
 
 def densified(geometry: np.ndarray, longest: float) -> np.ndarray:
