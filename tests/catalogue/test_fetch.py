@@ -132,7 +132,8 @@ def test_a_folder_for_each_period_which_predict_takes_as_it_is(local, capsys):
         assert raster.tags()["DATES"] == ",".join(DAYS[1:])
         assert json.loads(raster.tags()["ITEMS"]) == august.items
     model = threshold_model("m.safetensors", band_names=["B04", "B03", "B02"], threshold=1100.5)
-    (scene,) = apis.predict(model, "out/2023-07", "maps", skip_range_check=True).scenes
+    exactly = {"skip_range_check": True, "precision": "float32"}
+    (scene,) = apis.predict(model, "out/2023-07", "maps", **exactly).scenes
     assert scene.summary["classes"][1]["pixels"] == (expected([0])[0][0] > 1100).sum()
     history = apis.predict(model, "out", "history", skip_range_check=True).result
     assert [row["date"] for row in history["dates"]] == ["2023-07", "2023-08"]

@@ -58,7 +58,8 @@ def test_the_map_is_the_same_in_any_parts(model_file, monkeypatch, size):
 def test_an_interrupted_job_carries_on_from_its_finished_parts(model_file, monkeypatch, windows):
     mine_scene("a.tif", MINES, (640, 64), bands=4)
     monkeypatch.setattr(planning, "HEIGHT", 64)
-    options = {"window": 32, "overlap": 0, "skip_range_check": True}
+    # On a CPU with bfloat16, trying out half precision would add windows of its own.
+    options = {"window": 32, "overlap": 0, "skip_range_check": True, "precision": "float32"}
     straight = apis.predict(model_file, "a.tif", "straight", **options).result
     save = parts.PartStore.save
 
