@@ -4,7 +4,7 @@ DATA holds `images/` and `masks/`, from github.com/Runan-Duan/Wildfire_Detection
 red, green and blue; the teacher also B8 and B12. The runs named `few_` keep the labels of every
 third training scene. Finished runs are kept, so the command can be stopped and started again.
 
-    python benchmarks/burn_scars.py DATA WORK_DIR [--runs ...] [--seeds 0 1 2] [--splits ...]
+    python benchmarks/burn_scars.py DATA WORK_DIR [--amp] [--runs ...] [--seeds ...] [--splits ...]
 """
 
 import argparse
@@ -42,7 +42,7 @@ def prepare(data: Path, work_dir: Path) -> None:
     apis.prepare(others, None, work_dir / "unlabelled", **bands)
 
 
-def trained(name: str, seed: int, work_dir: Path) -> Path:
+def trained(name: str, seed: int, work_dir: Path, amp: bool) -> Path:
     config, dataset, has_more = RUNS[name]
     folder = work_dir / f"{name}_{seed}"
     if (folder / "model.safetensors").exists():
@@ -52,10 +52,11 @@ def trained(name: str, seed: int, work_dir: Path) -> Path:
         config,
         work_dir / dataset,
         folder,
-        teacher=trained(teacher, seed, work_dir) if config == "mplnet_quick" else None,
+        teacher=trained(teacher, seed, work_dir, amp) if config == "mplnet_quick" else None,
         unlabelled=work_dir / "unlabelled" if has_more else None,
         seed=seed,
         resume=True,
+        amp=amp,
         cfg_options=QUIET,
     )
 
@@ -67,12 +68,13 @@ def main() -> None:
     parser.add_argument("--runs", nargs="+", default=list(RUNS), choices=RUNS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--splits", nargs="*", default=["val", "test"])
+    parser.add_argument("--amp", action="store_true", help="quicker on a CPU with bfloat16")
     args = parser.parse_args()
     if not (args.work_dir / "unlabelled").exists():
         prepare(args.data, args.work_dir)
     for name in args.runs:
         config, data = RUNS[name][0], args.work_dir / RUNS[name][1]
-        models = [trained(name, seed, args.work_dir) for seed in args.seeds]
+        models = [trained(name, seed, args.work_dir, args.amp) for seed in args.seeds]
         for split in args.splits:
             scores = [
                 apis.test(config, x, data, x.parent, split=split, cfg_options=QUIET) for x in models

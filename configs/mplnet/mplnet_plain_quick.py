@@ -2,7 +2,8 @@
 _base_ = ["../_base_/models/mplnet_student.py", "../_base_/schedules/mplnet_quick.py"]
 
 model = dict(
-    data_preprocessor=dict(mix=0.5),
+    # On a labelled crop a teacher only repeats the labels. It has more to say on a blend of two.
+    data_preprocessor=dict(mix=0.5, blend=0.7),
     backbone=dict(
         model_name="resnet18.a1_in1k", inner_channels=[8, 16, 32, 64, 64], states=[16] * 5
     ),

@@ -7,7 +7,7 @@ model = dict(
     type="MPLNetDistiller",
     data_preprocessor=dict(keep_all_bands=True),
     teacher_channels=[32, 48, 64, 128, 128],
-    cue_source="streams",
-    imitation_weight=1.0,
+    cue_rate=0.0,  # at this size, feature cues cost time and gain nothing
+    distillation_weight=4.0,
 )
 custom_hooks = [dict(type="TeacherHook")]

@@ -1,7 +1,9 @@
 # A small teacher for two CPU cores. Its dataset needs a second modality.
 _base_ = ["../_base_/models/mplnet_teacher.py", "../_base_/schedules/mplnet_quick.py"]
 
+_base_.train_dataloader.dataset.pipeline[5].update(aux_gain=0.65)
 model = dict(
+    data_preprocessor=dict(mix=0.5, blend=0.7),
     backbone=dict(
         model_name="resnet18.a1_in1k",
         inner_channels=[8, 16, 32, 64, 64],
@@ -12,4 +14,4 @@ model = dict(
     ),
     test_cfg=dict(_delete_=True, mode="whole"),
 )
-train_cfg = dict(max_iters=400)
+train_cfg = dict(max_iters=900)

@@ -84,7 +84,7 @@ class RandomRadiometry(BaseTransform):
 
     It stands in for mmseg's 8-bit `PhotoMetricDistortion`, and rounds and clips nothing. The
     defaults are strong, so that a model bears other sensors, haze and processing levels. A factor
-    x draws from 1 / (1 + x) to 1 + x. A second modality is left alone.
+    x draws from 1 / (1 + x) to 1 + x.
 
     Args:
         brightness: A factor for all bands.
@@ -95,6 +95,8 @@ class RandomRadiometry(BaseTransform):
         offset: The most that is added to all bands or taken from them, in standard deviations:
             the dataset's (the sample's `deviation`), or else the tile's own.
         band_offset: Likewise, for each band on its own.
+        aux_gain: A factor for the second modality, which is otherwise left alone. Each of its
+            bands gets the root of such a factor on top.
     """
 
     def __init__(
@@ -106,9 +108,10 @@ class RandomRadiometry(BaseTransform):
         invert: float = 0,
         offset: float = 2.0,
         band_offset: float = 0.6,
+        aux_gain: float = 0,
     ) -> None:
         self.limits = np.log1p([brightness, contrast, saturation])
-        self.band_limit = np.log1p(band_gain)
+        self.band_limit, self.aux_limit = np.log1p([band_gain, aux_gain])
         self.brightness, self.invert = brightness, invert
         self.offset, self.band_offset = offset, band_offset
 
@@ -129,9 +132,11 @@ class RandomRadiometry(BaseTransform):
         mixing = contrast * (saturation * np.eye(bands) + (1 - saturation) / bands)
         offset = gains * (mean - mean @ mixing) + shifts * deviation
         changed = np.atleast_3d(cv2.transform(image, np.vstack([mixing * gains, offset]).T))
-        results["img"] = (
-            changed if bands == stack.shape[2] else np.dstack([changed, stack[..., bands:]])
-        )
+        aux = stack[..., bands:]
+        if self.aux_limit and aux.size:
+            shared, *own = np.random.uniform(-self.aux_limit, self.aux_limit, 1 + aux.shape[2])
+            aux = aux * np.exp(shared + np.array(own) / 2, dtype=np.float32)
+        results["img"] = np.dstack([changed, aux]) if aux.size else changed
         return results
 
 

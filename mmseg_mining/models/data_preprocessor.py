@@ -12,7 +12,7 @@ from mmseg.utils import SampleList, stack_batch
 from torch import Tensor
 
 from mmseg_mining.errors import InputError, bullet_list
-from mmseg_mining.models.mixing import random_boxes
+from mmseg_mining.models.mixing import blended, pasted
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -34,7 +34,8 @@ class RasterPreprocessor(BaseDataPreprocessor):
             each sample's `all_bands`, for a teacher.
         zoom: Images are first resized by this, or by a factor for height and one for width.
         band_order: For each of the network's channels, the index of the band that it takes.
-        mix: In training, the chance that a quarter of a sample is replaced by the next one's.
+        mix: In training, the chance that a quarter of a sample is replaced by another's.
+        blend: Likewise, that another shows through all of it.
         calibrate_dark: Apply OMRoadNet's eq. 11 to each normalised image.
     """
 
@@ -51,11 +52,12 @@ class RasterPreprocessor(BaseDataPreprocessor):
         zoom: float | Sequence[float] = 1,
         band_order: Sequence[int] | None = None,
         mix: float = 0,
+        blend: float = 0,
         calibrate_dark: bool = False,
     ) -> None:
         super().__init__(non_blocking=torch.cuda.is_available())  # from the loader's pinned memory
         self.size_divisor, self.keep_all_bands = size_divisor, keep_all_bands
-        self.mix, self.calibrate_dark = mix, calibrate_dark
+        self.mix, self.blend, self.calibrate_dark = mix, blend, calibrate_dark
         self.zoom = tuple(zoom) if isinstance(zoom, Sequence) else (zoom, zoom)
         self.band_order = band_order and list(band_order)
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
@@ -101,12 +103,8 @@ class RasterPreprocessor(BaseDataPreprocessor):
                 labels = self.zoomed(sample.gt_sem_seg.data, "nearest-exact")
                 sample.gt_sem_seg = PixelData(data=labels.long())
             inputs, samples = stack_batch(images, samples, size_divisor=self.size_divisor)
-            if self.keep_all_bands:
-                for image, sample in zip(raw, samples, strict=True):
-                    padded = F.pad(image.float(), sample.padding_size, value=torch.nan)
-                    sample.all_bands = PixelData(data=padded)
-            if self.mix:
-                inputs = self._mixed(inputs, samples)
+            if self.keep_all_bands or self.mix or self.blend:
+                inputs = self.normalise(self._mixed_stack(raw, samples)[:, :bands])
         else:
             # Labels stay unpadded: they are compared with predictions that were cropped back.
             inputs, paddings = stack_batch(images, size_divisor=self.size_divisor)
@@ -117,14 +115,22 @@ class RasterPreprocessor(BaseDataPreprocessor):
             "data_samples": samples,
         }
 
-    def _mixed(self, inputs: Tensor, samples: SampleList) -> Tensor:
-        is_mixed = torch.rand(len(inputs), 1, 1, device=inputs.device) < self.mix
-        boxes = (random_boxes(inputs[:, 0]) & is_mixed)[:, None]
-        for field in ("gt_sem_seg", "all_bands") if self.keep_all_bands else ("gt_sem_seg",):
-            layers = torch.stack([sample.get(field).data for sample in samples])
-            for sample, mixed in zip(samples, layers.roll(1, 0).where(boxes, layers), strict=True):
-                sample.get(field).data = mixed
-        return inputs.roll(1, 0).where(boxes, inputs)
+    def _mixed_stack(self, raw: Sequence[Tensor], samples: SampleList) -> Tensor:
+        """Raw values, padded with NaN. The samples get the labels and `all_bands` that match."""
+        pairs = zip(raw, samples, strict=True)
+        stack = torch.stack(
+            [F.pad(x.float(), own.padding_size, value=torch.nan) for x, own in pairs]
+        )
+        labels = torch.stack([sample.gt_sem_seg.data for sample in samples])
+        if self.mix:
+            stack, labels = pasted(stack, labels, self.mix)
+        if self.blend:
+            stack, labels = blended(stack, labels, self.blend)
+        for sample, image, mask in zip(samples, stack, labels, strict=True):
+            sample.gt_sem_seg.data = mask
+            if self.keep_all_bands:
+                sample.all_bands = PixelData(data=image)
+        return stack
 
     def _load_from_state_dict(self, *args: Any) -> None:
         # The lists of missing keys, surplus keys and errors, which the other parts go on to fill.

@@ -32,6 +32,7 @@ TRAINING_SETTINGS = {
     "keep_all_bands",
     "loss_decode",
     "mix",
+    "blend",
     "pretrained_cfg",
     "pretrained_cfg_overlay",
     "sampler",

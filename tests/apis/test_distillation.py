@@ -38,11 +38,16 @@ def runner(dataset, teacher_file, tmp_path_factory):
     # Forty steps are too few to learn to bear the strong jitter and mixed crops.
     jitter = {"brightness": 0.2, "offset": 0, "band_offset": 0}
     options["train_dataloader.dataset.pipeline.5"] = jitter
-    options["model.data_preprocessor.mix"] = 0
+    options |= {"model.data_preprocessor.mix": 0, "model.data_preprocessor.blend": 0}
     cfg = resolve_config("mplnet_quick", options, data=dataset, teacher=teacher_file)
     runner = RUNNERS.build(cfg)
     runner.train()
     return runner
+
+
+def cued_student(steps=2):
+    """With feature cues, as the full-size configs have them."""
+    return tiny_student(steps) | {"model.cue_rate": 0.5, "model.cue_source": "streams"}
 
 
 def training_batch(runner):
@@ -110,7 +115,7 @@ def test_the_distillation_loss(runner):
         (net(x)[..., :8, :8] / 2).softmax(1)
         for net, x in ((model, data["inputs"]), (model.teacher, teacher_inputs))
     )
-    expected = 4 * (p * (p / q).log()).sum(1).mean()
+    expected = model.distillation_weight * 2**2 * (p * (p / q).log()).sum(1).mean()
     torch.testing.assert_close(
         model(**data, mode="loss")["loss_distil"], expected, rtol=1e-3, atol=1e-5
     )
@@ -136,7 +141,7 @@ def test_cues_fade_and_every_parameter_gets_a_gradient(runner, until, progress, 
 def test_both_stages_train_with_two_processes(dataset):
     data, teacher = ("--data", dataset), ("--teacher", "one/model.safetensors")
     train_in_two_processes("mplnet_teacher_quick", "one", *data, options=tiny_mplnet())
-    train_in_two_processes("mplnet_quick", "two", *data, *teacher, options=tiny_student(steps=4))
+    train_in_two_processes("mplnet_quick", "two", *data, *teacher, options=cued_student(steps=4))
 
 
 def test_what_is_missing_is_named(dataset, teacher_file, model_file, tmp_path):
@@ -189,7 +194,7 @@ def test_both_stages_under_amp(dataset, device):
         )
 
     teacher = assert_amp_trains(stage("mplnet_teacher_quick"), tiny_mplnet())
-    assert_amp_trains(stage("mplnet_quick", teacher=teacher), tiny_student())
+    assert_amp_trains(stage("mplnet_quick", teacher=teacher), cued_student())
 
 
 def test_mixing_moves_both_modalities_with_their_labels(runner):

@@ -32,6 +32,16 @@ def test_colour_jitter_is_the_same_in_any_units(bands):
     assert 0 < np.nanmean(np.abs(results[0] - reflectance)) < 0.4
 
 
+def test_the_second_modality_gets_one_gain_a_band_and_no_offset():
+    stack = np.random.uniform(-50, 50, (8, 8, 5)).astype("float32")
+    jitter = RandomRadiometry(aux_gain=3)
+    changed = np.stack([jitter({"img": stack, "image_bands": 3})["img"] for _ in range(300)])
+    gains = changed[..., 3:] / stack[..., 3:]
+    np.testing.assert_allclose(gains / gains[:, :1, :1], 1, rtol=1e-5)
+    assert 1 / 8 < gains.min() < 1 / 4 and 4 < gains.max() < 8
+    assert 2 < (gains[..., 0] / gains[..., 1]).max() < 4
+
+
 def test_no_jitter_changes_nothing():
     image = np.random.uniform(-500, 60_000, (4, 4, 5)).astype("float32")
     np.testing.assert_array_equal(

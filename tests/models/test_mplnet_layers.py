@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from mmseg_mining.models import MambaResNet, TwoStreamResNet
-from mmseg_mining.models.layers import GatedCue, Imitation, LogitPrompt, MambaContext, MambaFusion
+from mmseg_mining.models.layers import GatedCue, LogitPrompt, MambaContext, MambaFusion
 from tests.models.test_layers import shaken
 
 pytestmark = pytest.mark.usefixtures("registered")
@@ -72,13 +72,3 @@ def test_the_first_fusion_reaches_the_last_across_layers(cross_layer):
     teacher = TwoStreamResNet([8] * 5, [4] * 5, model_name="test_resnet", cross_layer=cross_layer)
     teacher.eval()(torch.randn(1, 4, 64, 72))[-1].sum().backward()
     assert (teacher.fusion[0].align.conv.weight.grad is not None) == cross_layer
-
-
-def test_imitation_is_of_the_teachers_standardised_features():
-    imitation, t = Imitation(4, 3), torch.randn(2, 4, 5, 6)
-    f = (40 * torch.randn(2, 3, 5, 6) + 7).requires_grad_()
-    error = imitation.error(t, f)
-    expected = F.mse_loss(imitation(t), F.batch_norm(f, None, None, training=True))
-    torch.testing.assert_close(error.mean(), expected)
-    error.sum().backward()
-    assert f.grad is None

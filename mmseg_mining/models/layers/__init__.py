@@ -7,7 +7,7 @@ from mmseg_mining.models.layers.discriminators import (
 from mmseg_mining.models.layers.emau import EMAU, SelfAttentionUnit
 from mmseg_mining.models.layers.mamba_context import MambaContext, MambaFusion
 from mmseg_mining.models.layers.pmff import PMFF
-from mmseg_mining.models.layers.prompts import GatedCue, Imitation, LogitPrompt
+from mmseg_mining.models.layers.prompts import GatedCue, LogitPrompt
 from mmseg_mining.models.layers.pseudo_label_pool import PseudoLabelPool
 from mmseg_mining.models.layers.ss2d import SS2D, CrossScan
 from mmseg_mining.models.layers.wmfe import WMFE
@@ -22,7 +22,6 @@ __all__ = [
     "DomainClassifier",
     "GatedCue",
     "ImageHistory",
-    "Imitation",
     "LogitPrompt",
     "MambaContext",
     "MambaFusion",

@@ -1,6 +1,5 @@
 """How MPLNet's teacher prompts its student. None of this is in the student's model file."""
 
-import torch
 from mmseg.registry import MODELS
 from timm.layers import LayerNorm2d
 from torch import Tensor, nn
@@ -22,22 +21,6 @@ class GatedCue(nn.Module):
 
     def forward(self, r: Tensor, f: Tensor) -> Tensor:
         return self.w_g(r).sigmoid() * self.norm(self.project(f.detach()))
-
-
-class Imitation(nn.Conv2d):
-    """The error with which a 1x1 convolution of the student's features gives the teacher's.
-
-    Each of the teacher's channels is standardised over the batch, so that all count alike.
-    """
-
-    def __init__(self, channels: int, teacher_channels: int) -> None:
-        super().__init__(channels, teacher_channels, 1)
-
-    def error(self, t: Tensor, f: Tensor) -> Tensor:
-        """(B, 1, H, W), from the student's T and the teacher's F."""
-        variance, mean = torch.var_mean(f.float(), (0, 2, 3), correction=0, keepdim=True)
-        wanted = ((f - mean) * (variance + 1e-3).rsqrt()).detach()
-        return (self(t).float() - wanted).square().mean(1, keepdim=True)
 
 
 @MODELS.register_module()

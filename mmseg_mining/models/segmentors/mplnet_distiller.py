@@ -1,7 +1,7 @@
 """MPLNet's second stage: a student that learns from a frozen two-modality teacher."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from mmseg.utils import SampleList, add_prefix
 from torch import Tensor, nn
 
 from mmseg_mining.models.backbones import MambaResNet
-from mmseg_mining.models.layers import GatedCue, Imitation, LogitPrompt
+from mmseg_mining.models.layers import GatedCue, LogitPrompt
 from mmseg_mining.models.segmentors.base import TrainingSegmentor
 from mmseg_mining.ops import adaptive_mean
 
@@ -33,8 +33,6 @@ class MPLNetDistiller(TrainingSegmentor):
         tau: The temperature of distillation and of the logit prompt.
         distillation_weight: Weight of tau^2 KL(teacher || student).
         prompt_weight: Weight of the loss on the prompted output.
-        imitation_weight: Weight of the student's error in giving the cues' source from its own
-            features. The paper has no such loss.
         **kwargs: As for `EncoderDecoder`. The backbone must take cues, as `MambaResNet` does.
     """
 
@@ -50,19 +48,15 @@ class MPLNetDistiller(TrainingSegmentor):
         tau: float = 2.0,
         distillation_weight: float = 1.0,
         prompt_weight: float = 1.0,
-        imitation_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.cue_rate, self.cues_until, self.tau = cue_rate, cues_until, tau
         self.distillation_weight, self.prompt_weight = distillation_weight, prompt_weight
-        self.cue_source, self.imitation_weight = cue_source, imitation_weight
+        self.cue_source = cue_source
         given = {"fused": teacher_channels, "streams": stream_channels}[cue_source]
-        widths = list(zip(given, self.backbone.out_channels, strict=True))
+        widths = zip(given, self.backbone.out_channels, strict=True)
         self.cues = nn.ModuleList(GatedCue(*pair) for pair in widths)
-        self.imitations = nn.ModuleList(
-            Imitation(own, other) for other, own in widths if imitation_weight
-        )
         self.logit_prompt = LogitPrompt(self.out_channels, tau)
 
     @classmethod
@@ -107,12 +101,7 @@ class MPLNetDistiller(TrainingSegmentor):
         prompted = self.decode_head.loss_by_feat(self.logit_prompt(p_s, p_t), data_samples)
         losses["loss_prompted"] = self.prompt_weight * self.parse_losses(prompted)[0]
         has_both = raw.isfinite().all(1, keepdim=True).float()
-        losses["loss_distil"] = self.distillation_weight * _mean(self._distil(p_s, p_t), has_both)
-        if self.imitations:
-            imitations = cast(Sequence[Imitation], self.imitations)
-            errors = map(Imitation.error, imitations, levels, features)
-            total = sum(_mean(error, has_both) for error in errors)
-            losses["loss_imitation"] = self.imitation_weight * total / len(levels)
+        losses["loss_distil"] = self.distillation_weight * self._distil(p_s, p_t, has_both)
         if not self.cue_chance:
             # The cues are skipped, but DDP waits for a gradient for every parameter.
             losses["loss_distil"] += 0 * sum(p.flatten()[0] for p in self.cues.parameters())
@@ -131,13 +120,9 @@ class MPLNetDistiller(TrainingSegmentor):
         )
         return fused if self.cue_source == "fused" else [torch.cat(x, 1) for x in streams], logits
 
-    def _distil(self, p_s: Tensor, p_t: Tensor) -> Tensor:
+    def _distil(self, p_s: Tensor, p_t: Tensor, has_both: Tensor) -> Tensor:
+        """Over every pixel that has both modalities, labelled or not."""
         student, teacher = ((p.float() / self.tau).log_softmax(1) for p in (p_s, p_t))
         kl = F.kl_div(student, teacher, reduction="none", log_target=True).sum(1, keepdim=True)
-        return self.tau**2 * kl
-
-
-def _mean(losses: Tensor, has_both: Tensor) -> Tensor:
-    """Over every pixel that has both modalities, labelled or not."""
-    weights = adaptive_mean(has_both, *losses.shape[2:])
-    return (losses * weights).sum() / weights.sum().clamp(min=1)
+        weights = adaptive_mean(has_both, *kl.shape[2:])
+        return self.tau**2 * (kl * weights).sum() / weights.sum().clamp(min=1)
