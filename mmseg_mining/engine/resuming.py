@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.hooks import CheckpointHook
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from mmengine.runner import EpochBasedTrainLoop, Runner
@@ -44,7 +43,6 @@ def prepare_resume(runner: Runner, checkpoint: dict[str, Any], source: Path) -> 
     for own, schedulers, optimizer, scheduler_states in parts:
         if optimizer:
             _check_optimizer(own, optimizer, source)
-            _match_memory_format(own, optimizer)
         if optimizer and scheduler_states and any(map(_follows_scores, schedulers)):
             _restore(own, schedulers, optimizer, scheduler_states)
         else:
@@ -107,16 +105,6 @@ def _check_optimizer(wrapper: OptimWrapper, stored: dict[str, Any], source: Path
             "Resume with those. To fine-tune it, give it as load_from, in a new --work-dir and "
             "without --resume.",
         )
-
-
-def _match_memory_format(wrapper: OptimWrapper, stored: dict[str, Any]) -> None:
-    """A fused optimiser pairs a weight with its moments by their places in memory."""
-    for new, old in zip(wrapper.optimizer.param_groups, stored["param_groups"], strict=True):
-        for weight, index in zip(new["params"], old["params"], strict=True):
-            state = stored["state"].get(index, {})
-            for key, value in state.items():
-                if weight.ndim == 4 and getattr(value, "shape", None) == weight.shape:
-                    state[key] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
 def _replay(schedulers: list[Any], steps: int, epochs: int, epoch_length: int) -> None:

@@ -235,10 +235,6 @@ class MiningRunner(Runner):
         model = move_to(model, self.device)
         if not self.distributed:
             model = revert_sync_batchnorm(model)
-            if self.device.type == "cpu":
-                # oneDNN would otherwise copy each weight and its gradient, at every step.
-                layout = getattr(model.data_preprocessor, "memory_format", torch.preserve_format)
-                model.to(memory_format=layout)
         elif self.device.type == "cuda":
             model = super().wrap_model(model_wrapper_cfg, model)
         else:  # SyncBN and `device_ids` are for CUDA only

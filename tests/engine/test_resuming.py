@@ -50,20 +50,6 @@ def test_fewer_steps_and_another_rate(halfway, dataset, steps, rate):
     assert optimizer["state"][0]["step"] == steps
 
 
-def test_a_checkpoint_in_another_memory_format_resumes_alike(halfway, dataset):
-    checkpoint = torch.load(halfway, weights_only=False)
-    states = checkpoint["optimizer"]["state"].values()
-    assert not all(state["exp_avg"].is_contiguous() for state in states)
-    for state in states:
-        state.update({key: value.contiguous() for key, value in state.items()})
-    Path("other").mkdir()
-    torch.save(checkpoint, "other/iter_30.pth")
-    for folder in ("run", "other"):
-        train(dataset, {STEPS: 33}, folder)
-    weights = (read_weights(f"{folder}/iter_33.pth") for folder in ("run", "other"))
-    torch.testing.assert_close(*map(dict, weights))
-
-
 def test_more_steps_after_the_rate_reached_zero(dataset):
     schedule = [
         {"type": "LinearLR", "start_factor": 0.2, "end": 5, "by_epoch": False},
